@@ -1,0 +1,256 @@
+"""The interface through which every other layer sees the data.
+
+A design is the matrix `Z = [X − shift, 1]` and the targets `y − level`, with row weights `S` that sum to 1.
+A *point* is `(w, b')` with `b' = b + shift·w − level`: the same model, with the offsets taken out.
+Points come as rows of a matrix, one for each member of a batch.
+"""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from cvxreg.data.columns import Columns
+from cvxreg.data.exact import exact_sum
+from cvxreg.data.factor import Factor
+from cvxreg.errors import DataError
+from cvxreg.language.loss import Loss
+from cvxreg.runtime.arrays import EPS, Array, Members, of_members, or_else
+
+LARGEST, SMALLEST = 1e100, 1e-100  # spreads beyond these would overflow or vanish when squared
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the model asks of its data. Columns are centred unless a term speaks of the intercept."""
+
+    loss: Loss
+    intercept: bool
+    centred: bool
+
+
+class Sweep(NamedTuple):
+    """One pass at some points: the mean loss, `−Z'S·u`, and `‖u‖_S`, for `u` the loss's slopes."""
+
+    value: Array
+    gradient: Array
+    slope_size: Array
+
+
+def out_of_range(what: str) -> DataError:
+    return DataError(f"{what} has values beyond {LARGEST:g}, or a spread below {SMALLEST:g}. Change its units.")
+
+
+class Design(ABC):
+    setup: Setup
+    columns: Columns
+    n: int
+    weights: Array | None  # None: 1/n each
+    total_weight: float
+    mean: Array
+    sd: Array
+    precision: Array
+    targets: Array  # targets × rows, as given
+    level: Array
+
+    covers = "the data"
+    diagonal = False
+    sparse = False
+    in_memory = True
+    merges = 0
+
+    # ---- shape and scale
+
+    @property
+    def p(self) -> int:
+        return self.columns.count
+
+    @property
+    def m(self) -> int:
+        return self.columns.count + self.setup.intercept
+
+    def _with_intercept(self, values: Array, last: float) -> Array:
+        return np.concatenate((values, (last,))) if self.setup.intercept else values
+
+    @cached_property
+    def shift(self) -> Array:
+        return self.mean if self.setup.centred else np.zeros(self.p)
+
+    @cached_property
+    def magnitude(self) -> Array:
+        """The root mean square of each column as given."""
+        return self._with_intercept(np.hypot(self.mean, self.sd), 1.0)
+
+    @cached_property
+    def size(self) -> Array:
+        """The root mean square of each column of Z."""
+        return self._with_intercept(self.sd, 1.0) if self.setup.centred else self.magnitude
+
+    @cached_property
+    def extent(self) -> Array:
+        """`size`, with a positive stand-in for columns that are all zero."""
+        return self.size if self.size.all() else or_else(self.size, or_else(self.magnitude, 1.0))
+
+    @property
+    def swept_size(self) -> Array:
+        """The size of the numbers that a sweep really multiplies, which sets its rounding error."""
+        return self.size
+
+    @cached_property
+    def noise(self) -> Array:
+        """How far each column is uncertain: by its own dtype's rounding, and by factoring."""
+        factoring = EPS * (32 * self.m**0.5 + 4 * self.merges**0.5)
+        return 2 * self._with_intercept(self.precision, 0.0) * self.magnitude + factoring * self.size
+
+    # ---- the targets
+
+    def average(self, values: Array) -> Array:
+        return values.sum(axis=-1) / self.n if self.weights is None else values @ self.weights
+
+    def weigh(self, values: Array, rows: slice = slice(None)) -> Array:
+        return values / self.n if self.weights is None else values * self.weights[rows]
+
+    @property
+    def row_weights(self) -> Array:
+        return self.weigh(np.ones(self.n))
+
+    def _centres(self) -> Array:
+        if self.setup.loss.quadratic:
+            first = self.targets[:, 0 if self.weights is None else self.weights.argmax()]
+            return first + self.average(self.targets - first[:, None])
+        return np.array([self.setup.loss.centre(target, self.weights) for target in self.targets])
+
+    def _set_targets(self, targets: Array) -> None:
+        self.targets = targets.astype(np.float64, copy=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.level = self._centres() if self.setup.centred else np.zeros(len(targets))
+            self.response = self.targets - self.level[:, None]
+            squares = self._mean_square(self.response)
+        self.response_size = np.sqrt(squares)
+        if not SMALLEST**2 < squares.min() <= squares.max() < LARGEST**2:
+            odd = ~(squares < LARGEST**2) | ((squares < SMALLEST**2) & (self.average(np.abs(self.response)) > 0))
+            if odd.any():
+                raise out_of_range("y")
+
+    def _mean_square(self, values: Array) -> Array:
+        if self.weights is None:
+            return np.einsum("kn,kn->k", values, values) / self.n
+        return np.einsum("kn,kn,n->k", values, values, self.weights)
+
+    def with_targets(self, targets: Array) -> Self:
+        """The same columns, and what is known of them, with other targets."""
+        other = copy.copy(self)
+        for name in ("pull", "null_loss", "spread", "target_sd"):
+            other.__dict__.pop(name, None)
+        other._set_targets(targets)
+        return other
+
+    @cached_property
+    def null_loss(self) -> Array:
+        """The loss at w = 0, with the best intercept."""
+        loss = self.setup.loss
+        if self.setup.intercept and not self.setup.centred:
+            return self.average(loss.value(self.targets - self._centres()[:, None]))
+        return self.response_size**2 / 2 if loss.quadratic else self.average(loss.value(self.response))
+
+    @cached_property
+    def target_sd(self) -> Array:
+        if self.setup.centred and self.setup.loss.quadratic:
+            return self.response_size
+        return np.sqrt(self._mean_square(self.response - self.average(self.response)[:, None]))
+
+    @cached_property
+    def spread(self) -> Array:
+        """A positive scale for the residuals: under a robust loss, one that outliers do not set."""
+        spread = self.response_size
+        if not self.setup.loss.quadratic and self.in_memory:
+            distances = np.abs(self.response if self.weights is None else self.response[:, self.weights > 0])
+            spread = np.array([np.median(row[row > 0]) if row.any() else 0.0 for row in distances])
+        return spread if spread.all() else or_else(spread, or_else(np.abs(self.level), 1.0))
+
+    @cached_property
+    def pull(self) -> Array:
+        """`Z'S(y − level)`: minus the gradient of squared loss at 0."""
+        return self.adjoint(self.response)
+
+    # ---- points and the user's coefficients
+
+    def _offset(self, coef: Array, sign: float, last: Array, members: Members) -> Array:
+        """`last + sign·(shift·coef − level)`, exactly rounded where the terms dwarf the result's scale."""
+        level = np.broadcast_to(of_members(self.level, members), last.shape)
+        result = last + sign * (coef @ self.shift - level)
+        terms = np.abs(coef) @ np.abs(self.shift) + np.abs(level)
+        for k in np.flatnonzero(terms > 100 * np.minimum(of_members(self.spread, members), 100 * np.abs(last + level))):
+            if np.isfinite(terms[k]) and len(last) <= 1000:
+                result[k] = exact_sum(self.shift, sign * coef[k], last[k], -sign * level[k])[0]
+        return result
+
+    def to_user(self, points: Array, members: Members = slice(None)) -> tuple[Array, Array]:
+        coef = points[:, : self.p]
+        if not self.setup.intercept:
+            return coef, np.zeros(len(points))
+        return coef, self._offset(coef, -1.0, points[:, -1], members)
+
+    def from_user(self, coef: Array, intercept: Array, members: Members = slice(None)) -> Array:
+        if not self.setup.intercept:
+            return np.ascontiguousarray(coef)
+        return np.column_stack([coef, self._offset(coef, 1.0, intercept, members)])
+
+    # ---- linear algebra
+
+    @abstractmethod
+    def fitted(self, points: Array) -> Array:
+        """`Z·x` for each point."""
+
+    @abstractmethod
+    def adjoint(self, vectors: Array) -> Array:
+        """`Z'S·u` for each row `u`."""
+
+    @abstractmethod
+    def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
+        """Evaluate the loss on the rows. Given `slopes` replace the loss's own in the gradient."""
+
+    def precise_sweep(self, points: Array, *, slopes: Array | None = None) -> Sweep | None:
+        """`sweep` in twice the precision, where the design has that."""
+        return None
+
+    @abstractmethod
+    def gram(self, columns: Array | None = None) -> Array:
+        """`Z'SZ` of some columns, or of all. The caller must not change it."""
+
+    @property
+    def has_gram(self) -> bool:
+        """Whether the whole Gram matrix is at hand."""
+        return False
+
+    @abstractmethod
+    def factor(self, columns: Array | None = None) -> Factor:
+        """A factor of `√S·Z` on some columns, or on all, as accurate as a QR."""
+
+    @abstractmethod
+    def matrix(self, rows: Array | slice = slice(None)) -> Any:
+        """Rows of Z, written out. A sparse design stays sparse, and leaves `lean` still to subtract."""
+
+    @property
+    def lean(self) -> Array:
+        return np.zeros(self.m)
+
+    def largest_fitted(self, points: Array) -> Array:
+        fitted = np.abs(self.fitted(points))
+        return (fitted if self.weights is None else fitted[:, self.weights > 0]).max(axis=1)
+
+    def curvature(self, loss: Loss, point: Array, damping: float) -> Design:
+        """The design whose Gram matrix is the loss's Hessian at `point`, damped as in `row_curvature`."""
+        raise NotImplementedError
+
+
+def row_curvature(loss: Loss, residual: Array, damping: float) -> Array:
+    """The loss's second derivative; on its straight parts, `damping` × that of the parabola above it."""
+    slope = loss.slope(residual)
+    curved = (slope > loss.low) & (slope < loss.high)
+    return np.divide(damping * slope, residual, out=np.full(residual.shape, 1 / loss.width), where=~curved)

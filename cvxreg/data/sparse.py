@@ -1,0 +1,91 @@
+"""A sparse matrix. It is never made dense: centring is a rank-one correction to each product."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvxreg.data.design import Setup
+from cvxreg.data.inputs import Rows
+from cvxreg.data.stored import Stored
+from cvxreg.runtime.arrays import Array
+
+
+class Sparse(Stored):
+    sparse = True
+
+    def __init__(self, rows: Rows, setup: Setup) -> None:
+        super().__init__(rows, setup)
+        values = sparse.csc_array(self.table.values, dtype=np.float64)
+        if not values.has_canonical_format:
+            values = values.copy()
+            values.sum_duplicates()
+        weights = self.row_weights
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = values.T @ weights
+            squares = sparse.csc_array((values.data**2, values.indices, values.indptr), values.shape)
+            variance = squares.T @ weights - mean**2
+            # A column whose mean dwarfs its spread is nearly full, so centring it outright adds little.
+            offset = np.flatnonzero(mean**2 > 16 * variance)
+            rest = mean.copy()
+            if offset.size:
+                full = values[:, offset].toarray()
+                first = full[weights.argmax()]
+                mean[offset] = first + weights @ (full - first)
+                full -= mean[offset]
+                variance[offset], rest[offset] = weights @ full**2, 0
+                if setup.centred:
+                    others = np.setdiff1d(np.arange(self.p), offset)
+                    both = sparse.hstack([values[:, others], sparse.csc_array(full)], format="csc")
+                    values = both[:, np.argsort(np.concatenate([others, offset]))]
+            self._set_statistics(mean, variance, lambda columns: abs(values[:, columns]).T @ (weights > 0) > 0)
+        self._values, self._rest = values, rest if setup.centred else None
+
+    def _block(self, rows: slice) -> Any:
+        return self._values
+
+    def _spans(self, points: int = 1) -> list[slice]:
+        return [slice(None)]
+
+    @cached_property
+    def lean(self) -> Array:
+        return np.zeros(self.m) if self._rest is None else np.append(self._rest, 0.0)
+
+    @cached_property
+    def swept_size(self) -> Array:
+        return np.hypot(self.size, self.lean)
+
+    @cached_property
+    def by_column(self) -> Any:
+        """`Z + lean`, with its column of ones, in compressed columns."""
+        values = self._values
+        if self._flat.size and abs(values[:, self._flat]).sum():
+            values = sparse.csc_array(values * (self.sd > 0))
+        if self._ones:
+            values = sparse.hstack([values, sparse.csc_array(np.ones((self.n, 1)))], format="csc")
+        return values
+
+    @cached_property
+    def _by_row(self) -> Any:
+        return self.by_column.tocsr()
+
+    def matrix(self, rows: Array | slice = slice(None)) -> Any:
+        return self._by_row[rows]
+
+    def weighted(self, columns: Array | None, rows: slice = slice(None)) -> Array:
+        chosen = slice(None) if columns is None else columns
+        block = self.by_column[:, chosen] if rows == slice(None) else self._by_row[rows][:, chosen]
+        return (block.toarray() - self.lean[chosen]) * np.sqrt(self.row_weights[rows, None])
+
+    def _gram_of(self, columns: Array | None) -> Array:
+        chosen = slice(None) if columns is None else columns
+        block, lean, weights = self.by_column[:, chosen], self.lean[chosen], self.row_weights
+        gram = (block.T @ (sparse.diags_array(weights) @ block)).toarray()
+        if lean.any():
+            half = block.T @ weights - weights.sum() / 2 * lean
+            gram -= np.outer(half, lean)
+            gram -= np.outer(lean, half)
+        return np.ascontiguousarray(gram)

@@ -1,0 +1,235 @@
+"""What dense and sparse designs share: every product is a sum over blocks of rows."""
+
+from __future__ import annotations
+
+import copy
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from cvxreg.data.design import LARGEST, SMALLEST, Design, Setup, Sweep, out_of_range, row_curvature
+from cvxreg.data.exact import exact_sum
+from cvxreg.data.factor import Factor, triangle_of
+from cvxreg.data.inputs import Rows, require_finite
+from cvxreg.language.loss import Loss
+from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.limits import require_memory
+from cvxreg.runtime.threads import in_threads, spans
+
+BLOCK = 2**17  # numbers in a block of rows: it stays in cache between the two products of a sweep
+_TASKS = 8  # fixed, so that sums are taken in the same order on any number of cores
+
+
+class Stored(Design):
+    """Subclasses give `_block`, whose columns are those of Z but for `_rest` and the column of ones."""
+
+    _rest: Array | None = None
+    _ones: bool
+    _flat: Array  # columns that are constant to rounding, and so count as zero once centred
+    _gram: Array | None = None
+    _factor: Factor | None = None
+
+    def __init__(self, rows: Rows, setup: Setup) -> None:
+        assert rows.table is not None
+        self.table, self.setup, self.n = rows.table, setup, rows.count
+        self.columns, self.precision = rows.table.columns, rows.table.precision
+        self.total_weight = float(self.n if rows.weights is None else rows.weights.sum())
+        self.weights = None if rows.weights is None else rows.weights / self.total_weight
+        self._ones = setup.intercept
+        self._set_targets(rows.targets)
+
+    @abstractmethod
+    def _block(self, rows: slice) -> Any:
+        """Float64 rows, dense or sparse."""
+
+    @abstractmethod
+    def _spans(self, points: int = 1) -> list[slice]:
+        """The blocks of rows for a product with so many points."""
+
+    @abstractmethod
+    def _gram_of(self, columns: Array | None) -> Array: ...
+
+    @abstractmethod
+    def weighted(self, columns: Array | None, rows: slice = slice(None)) -> Array:
+        """Some columns and rows of `√S·Z`, dense."""
+
+    def _set_statistics(self, mean: Array, variance: Array, varies: Callable[[Array], Array]) -> None:
+        """Take the columns' moments. The same sums reveal NaN and infinity, at no further cost."""
+        if not (variance + np.abs(mean)).max() < LARGEST:
+            require_finite(self.table)
+            if (large := np.flatnonzero(~((variance < LARGEST**2) & (np.abs(mean) < LARGEST)))).size:
+                raise out_of_range(f"Column {self.columns.name(large[0])!r}")
+        self.mean, self.sd = mean, np.sqrt(np.maximum(variance, 0))
+        flat = np.flatnonzero(self.sd <= 2 * self.precision * np.abs(mean) + SMALLEST)
+        if flat.size:
+            tiny = flat[np.abs(mean[flat]) < SMALLEST]
+            if tiny.size and (tiny := tiny[varies(tiny)]).size:
+                raise out_of_range(f"Column {self.columns.name(tiny[0])!r}")
+            self.sd[flat] = 0
+        self._flat = flat if self.setup.centred else flat[:0]
+
+    def _total(self, work: Callable[[slice], tuple[Any, ...]], blocks: list[slice]) -> tuple[Any, ...]:
+        """The sums of what `work` returns for each block."""
+        if len(blocks) == 1:
+            return work(blocks[0])
+
+        def add_up(parts: Any) -> tuple[Any, ...]:
+            totals = next(parts)
+            for part in parts:
+                for total, value in zip(totals, part):
+                    total += value
+            return totals
+
+        tasks = spans(len(blocks), -(-len(blocks) // _TASKS))
+        return add_up(in_threads(lambda task: add_up(map(work, blocks[task])), tasks))
+
+    def _split(self, points: Array) -> tuple[Array, Array | float]:
+        """What multiplies a block, and the constant that goes with it."""
+        coef, constant = (points[:, :-1], points[:, -1:]) if self._ones else (points, 0.0)
+        return coef, constant if self._rest is None else constant - coef @ self._rest[:, None]
+
+    def _join(self, products: Array, sums: Array) -> Array:
+        """The adjoint of `_split`."""
+        result = np.empty((len(products), self.m))
+        stored = result[:, : products.shape[1]]
+        if self._rest is None:
+            stored[:] = products
+        else:
+            np.multiply(sums[:, None], -self._rest, out=stored)
+            stored += products
+        if self._ones:
+            result[:, -1] = sums
+        if self._flat.size:
+            result[:, self._flat] = 0
+        return result
+
+    def _multiplier(self, points: Array) -> Callable[[Any], Array]:
+        """A function from a block to its fitted values, which skips unused columns where that pays."""
+        coef, constant = self._split(points)
+        if coef.shape[1] >= 1000 and not self.sparse:
+            used = np.flatnonzero(coef.any(axis=0))
+            if used.size * 16 < coef.shape[1] * min(len(coef), 8):
+                coef = coef[:, used]
+                return lambda block: coef @ block[:, used].T + constant
+        return lambda block: coef @ block.T + constant
+
+    def fitted(self, points: Array) -> Array:
+        multiply, result = self._multiplier(points), np.empty((len(points), self.n))
+
+        def work(rows: slice) -> tuple[()]:
+            result[:, rows] = multiply(self._block(rows))
+            return ()
+
+        self._total(work, self._spans(len(points)))
+        return result
+
+    def adjoint(self, vectors: Array) -> Array:
+        def work(rows: slice) -> tuple[Array, Array]:
+            weighted = self.weigh(vectors[:, rows], rows)
+            return weighted @ self._block(rows), weighted.sum(axis=1)
+
+        return self._join(*self._total(work, self._spans(len(vectors))))
+
+    def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
+        multiply, used_loss = self._multiplier(points), loss or self.setup.loss
+
+        def work(rows: slice) -> tuple[Array, ...]:
+            block = self._block(rows)
+            residual = multiply(block)
+            np.subtract(self.response[:, rows], residual, out=residual)
+            slope = used_loss.slope(residual) if slopes is None else slopes[:, rows]
+            weighted = self.weigh(slope, rows)
+            square = np.einsum("kn,kn->k", weighted, slope)
+            value = square / 2 if slope is residual else self.weigh(used_loss.value(residual), rows).sum(axis=1)
+            np.negative(weighted, out=weighted)
+            return value, square, weighted @ block, weighted.sum(axis=1)
+
+        value, square, products, sums = self._total(work, self._spans(len(points)))
+        return Sweep(value, self._join(products, sums), np.sqrt(square))
+
+    def precise_sweep(self, points: Array, *, slopes: Array | None = None) -> Sweep | None:
+        found = [self._precise(point, k if len(self.level) > 1 else 0, slopes, k) for k, point in enumerate(points)]
+        return Sweep(*map(np.array, zip(*found)))
+
+    def _precise(self, point: Array, target: int, slopes: Array | None, member: int) -> tuple[float, Array, float]:
+        """From X and y as given, so that not even the rounding of the centring enters."""
+        from cvxreg.data.compensated import add_product
+
+        loss, coef = self.setup.loss, point[: self.p]
+        constant = exact_sum(self.shift, coef, -self.level[target], *-point[self.p :])
+        minus_point = np.append(-coef, constant[0])
+        weights = np.ones(self.n) if self.weights is None else self.weights
+        high, low = np.zeros((2, self.p + 1))
+        value = square = 0.0
+        for rows in [slice(None)] if self.sparse else spans(self.n, max(BLOCK // self.m, 1)):
+            matrix = _compressed_with_ones(self.table.values if self.sparse else self.table.values[rows])
+            residual, tail = self.targets[target, rows].copy(), np.full(len(matrix[0]) - 1, constant[1])
+            add_product(*matrix, minus_point, residual, tail, False)
+            rounded = residual + tail
+            slope = loss.slope(rounded) if slopes is None else slopes[member, rows]
+            add_product(*matrix, -weights[rows] * slope, high, low, True)
+            if loss.quadratic:
+                add_product(*matrix, -weights[rows] * ((residual - rounded) + tail), high, low, True)
+            value += weights[rows] @ loss.value(rounded)
+            square += weights[rows] @ slope**2
+        # Centre the gradient, X'u − shift·Σu, before it is rounded.
+        one_row = np.array([0, self.p]), np.arange(self.p), -self.shift
+        for part in (high[-1], low[-1]):
+            add_product(*one_row, np.array([part]), high, low, True)
+        total = self.n if self.weights is None else 1.0
+        gradient = (high + low)[: self.m] / total
+        gradient[self._flat] = 0
+        return value / total, gradient, (square / total) ** 0.5
+
+    @property
+    def has_gram(self) -> bool:
+        return self._gram is not None
+
+    def gram(self, columns: Array | None = None) -> Array:
+        if self._gram is None:
+            if columns is not None and 2 * len(columns) < self.m:
+                return self._gram_of(columns)
+            require_memory(4 * self.m**2, f"The Gram matrix of {self.p:,} columns", "Use fewer, or an l1 penalty.")
+            self._gram = self._gram_of(None)
+        return self._gram if columns is None else self._gram.take(columns, axis=0).take(columns, axis=1)
+
+    def factor(self, columns: Array | None = None) -> Factor:
+        if columns is not None and len(columns) < self.m:
+            return self._factor_of(columns)
+        if self._factor is None:
+            self._factor = self._factor_of(None)
+        return self._factor
+
+    def _factor_of(self, columns: Array | None) -> Factor:
+        noise = self.noise if columns is None else self.noise[columns]
+        if len(noise) <= self.n and (factor := Factor.of_gram(self.gram(columns), noise)):
+            return factor
+        require_memory(4 * min(self.n, len(noise)) * len(noise), "A factor of X", "Use fewer columns, or a penalty.")
+        return Factor.of_rows(self.triangle(lambda rows: self.weighted(columns, rows), len(noise)), noise)
+
+    def triangle(self, block: Callable[[slice], Array], width: int) -> Array:
+        """The R of a QR of all blocks of rows; the rows themselves if they are no more than the columns."""
+        if self.n <= width:
+            return block(slice(None))
+        blocks = spans(self.n, max(BLOCK // width, 4 * width))
+        tasks = spans(len(blocks), -(-len(blocks) // _TASKS))
+        return triangle_of(in_threads(lambda task: triangle_of(map(block, blocks[task])), tasks))
+
+    def curvature(self, loss: Loss, point: Array, damping: float) -> Self:
+        other = copy.copy(self)
+        other.weights = self.weigh(row_curvature(loss, self.response[0] - self.fitted(point[None])[0], damping))
+        other._gram = other._factor = None
+        return other
+
+
+def _compressed_with_ones(values: Any) -> tuple[Array, Array, Array]:
+    ones = np.ones((values.shape[0], 1))
+    if sparse.issparse(values):
+        matrix = sparse.hstack([values, ones], format="csr", dtype=np.float64)
+        return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data
+    rows, width = len(values), values.shape[1] + 1
+    entries = np.hstack([values.astype(np.float64, copy=False), ones]).ravel()
+    return np.arange(rows + 1) * width, np.tile(np.arange(width), rows), entries

@@ -1,0 +1,15 @@
+"""Engines propose answers. `auto` tries those that take a problem in the order of this table."""
+
+from cvxreg.engines.active_set.engine import ACTIVE_SET
+from cvxreg.engines.banded.engine import BANDED
+from cvxreg.engines.base import Engine
+from cvxreg.engines.conic.engine import CONIC
+from cvxreg.engines.cvxpy_route import CLARABEL, ECOS, OSQP
+from cvxreg.engines.descent.engine import DESCENT
+from cvxreg.engines.isotonic import ISOTONIC
+from cvxreg.engines.newton import NEWTON
+from cvxreg.engines.quantile import QUANTILE
+from cvxreg.engines.smooth import LAPACK
+
+AUTOMATIC = (LAPACK, ISOTONIC, BANDED, DESCENT, ACTIVE_SET, NEWTON, QUANTILE, CONIC, CLARABEL, OSQP)
+ENGINES: dict[str, Engine] = {engine.name: engine for engine in (*AUTOMATIC, ECOS)}  # ECOS is GPL: only by name

@@ -1,0 +1,93 @@
+"""The active-set engine: a quick solve on Gram matrices, then more care for the members that need it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from cvxreg.engines.active_set.polyhedral import LossRows, Polyhedral, dimensions
+from cvxreg.engines.base import INFEASIBLE, Engine, Run, one_by_one, resting
+from cvxreg.engines.quadratic import Quadratic, coupled_ridges
+from cvxreg.engines.snapping import snapped
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import Array
+
+MOST_TABLEAU = 4e7  # rows × variables
+_REFINE = 1e-5  # below this least curvature, relative, the Gram matrix's rounding shows in the 11th digit
+_USE_ROOT = 1e-9
+
+
+def not_polyhedral(problem: Problem) -> str | None:
+    if not problem.is_qp:
+        return "it takes no cone (norm2, group_l2, a ridge budget) and no custom term"
+    variables, rows = dimensions(problem)
+    return "there are too many constraints and coefficients for a dense tableau" if variables * rows > MOST_TABLEAU else None
+
+
+def _declines(problem: Problem) -> str | None:
+    return not_polyhedral(problem) if problem.loss.quadratic else "it takes squared loss only"
+
+
+def minimise(
+    problem: Problem, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False, loss_rows: LossRows | None = None
+) -> tuple[Solution, Array]:
+    """Minimise `smooth` plus the problem's terms. Also returns each member's least relative curvature.
+
+    That is 0 where the solve was cut short, and −1 where it found no feasible point.
+    """
+    from cvxreg.engines.active_set import kernel, working_set
+
+    form = Polyhedral(problem, loss_rows)
+    outcome = working_set.minimise(form, smooth, start, run, careful=careful)
+    solution, reports = form.solution(outcome.values, outcome.multipliers), outcome.reports
+    if loss_rows is not None:
+        solution.slopes = outcome.multipliers[:, form.loss_rows]
+    if reports[:, kernel.STATUS].any():
+        reports[reports[:, kernel.STATUS] == kernel.STOPPED, kernel.LEAST_FLATNESS] = 0
+        if (infeasible := reports[:, kernel.STATUS] == kernel.INFEASIBLE).any():
+            reports[infeasible, kernel.LEAST_FLATNESS] = -1
+            run.notes.add(INFEASIBLE)
+    for k in reports[:, kernel.GRAZING].nonzero()[0]:
+        solution.points[k] = snapped(problem.member(k), solution.points[k], 1e-14)
+    return solution, reports[:, kernel.LEAST_FLATNESS]
+
+
+def needs_root(problem: Problem, flatness: Array) -> Array:
+    data = problem.data
+    return flatness < max(_USE_ROOT, 100 * float((data.noise / data.extent * (data.size > 0)).max()) ** 2)
+
+
+def _refined(problem: Problem, solution: Solution, careful: bool, run: Run) -> Solution:
+    """Solve again about the answer, with the gradient of the real residual."""
+    data = problem.data
+    for attempt in range(4 if careful else 1):
+        point = solution.points
+        sweep = (data.precise_sweep(point) if attempt else None) or data.sweep(point)
+        gradient = sweep.gradient
+        if careful and data.m <= data.n and (factor := data.factor()).dependent.size:
+            gradient = factor.whiten(gradient) @ factor.root  # a lost direction has no slope either
+        smooth = replace(Quadratic.of(problem), origin=point[0], slope=gradient, scale=sweep.slope_size)
+        solution, _ = minimise(problem, smooth, point[0], run, careful=careful)
+        if run.clock.expired or (np.abs(solution.points - point) * data.size).max() <= 1e-13 * np.abs(point * data.size).max():
+            break
+    return solution
+
+
+def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    fixed = [*coupled_ridges(problem), *(term for term in problem.terms if term.budget is not None)]
+    if problem.count > 1 and any(len(term.strength) > 1 for term in fixed):
+        return one_by_one(solve)(problem, start, run)
+    begin = np.zeros(problem.data.m) if start is None else resting(problem.member(0), start).points[0]
+    solution, flatness = minimise(problem, Quadratic.of(problem), begin, run)
+    if flatness.min() < _REFINE or problem.data.precision.max() > 1e-8:
+        careful = needs_root(problem, flatness)
+        for k in np.flatnonzero((careful | (flatness < _REFINE)) & (flatness >= 0)):
+            if not run.clock.expired:
+                one = slice(k, k + 1)
+                solution.put(one, _refined(problem.take(one), solution.take(one), careful[k], run))
+    return solution
+
+
+ACTIVE_SET = Engine("active_set", "an exact active-set method on a working set of columns", solve, _declines)

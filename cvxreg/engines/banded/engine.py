@@ -1,0 +1,134 @@
+"""Mehrotra's predictor and corrector on the saddle point, then exact solves on the face that it finds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cvxreg.engines.banded.saddle import Saddle
+from cvxreg.engines.base import Engine, Run, one_by_one
+from cvxreg.problem.atoms import Linf
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import Array
+
+_WIDEST = 30  # points spanned by one row
+_TINY_DIAGONAL = 1e-30
+
+
+def _declines(problem: Problem) -> str | None:
+    if not problem.data.diagonal or not problem.is_qp or problem.budgets or any(isinstance(t.atom, Linf) for t in problem.terms):
+        return "it takes only X=None with l1, ridge and linear constraints"
+    for of in (problem.rows.map, *(term.map for term in problem.terms)):
+        if (of.row_maximum(of.columns.astype(np.float64))[of.rows] - of.columns).max(initial=0) > _WIDEST:
+            return f"each of its rows may span at most {_WIDEST} neighbouring points"
+    return None
+
+
+class _System:
+    """`[[H, A'], [A, −D]]`, with each row placed amid its points so that the matrix is banded.
+
+    Unlike the normal equations, this form does not square the conditioning of a high-order difference.
+    """
+
+    def __init__(self, saddle: Saddle) -> None:
+        entries, self._points = saddle.matrix.tocoo(), len(saddle.slope)
+        count = entries.shape[0]
+        middle = np.bincount(entries.row, entries.col, count) / np.maximum(np.bincount(entries.row, minlength=count), 1)
+        self._order = np.argsort(np.concatenate([np.arange(self._points), middle + 0.01]), kind="stable")
+        self._place = np.argsort(self._order)
+        i, j = self._place[self._points + entries.row], self._place[entries.col]
+        self._half = half = int(np.abs(i - j).max(initial=0))
+        self._band = np.zeros((len(self._order), 3 * half + 1))
+        self._band[i, j - i + half] = self._band[j, i - j + half] = entries.data
+        self._work, self._pivots = np.empty_like(self._band), np.empty(len(self._order), dtype=np.intp)
+
+    def factored(self, top: Array, bottom: Array) -> Callable[[Array, Array], tuple[Array, Array]]:
+        from cvxreg.engines.banded import kernel
+
+        self._work[:] = self._band
+        self._work[:, self._half] = np.concatenate([top, -bottom]).take(self._order)
+        kernel.factor(self._work, self._pivots)
+
+        def solve(first: Array, second: Array) -> tuple[Array, Array]:
+            vector = np.concatenate([first, second]).take(self._order)
+            kernel.solve(self._work, self._pivots, vector)
+            vector = vector.take(self._place)
+            return vector[: self._points], vector[self._points :]
+
+        return solve
+
+
+def _residuals(saddle: Saddle, x: Array, v: Array) -> tuple[Array, Array]:
+    return saddle.curvature * x + saddle.slope + saddle.transposed @ v, saddle.matrix @ x - saddle.centre - saddle.softness * v
+
+
+def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    saddle = Saddle(problem)
+    system, count = _System(saddle), len(saddle.centre)
+    # One pair (room, push) for each finite end of each multiplier: room·push → 0, and Σ sign·push = A·x − c − E·v.
+    highs, lows = np.flatnonzero(np.isfinite(saddle.high)), np.flatnonzero(np.isfinite(saddle.low))
+    row, sign = np.concatenate([highs, lows]), np.repeat([1.0, -1.0], [len(highs), len(lows)])
+    end = np.concatenate([saddle.high[highs], saddle.low[lows]])
+    margin = np.minimum((saddle.high - saddle.low) / 4, 1.0)
+    x, v = np.zeros(len(saddle.slope)), np.clip(0.0, saddle.low + margin, saddle.high - margin)
+    room = sign * (end - v[row])
+    push = max(1.0, float(np.abs(saddle.centre).mean()) if count else 1.0) / np.maximum(room, 1e-3)
+    top, best = np.where(saddle.curvature > 0, saddle.curvature, 1e-13), None
+    for iteration in range(150):
+        dual, z = _residuals(saddle, x, v)
+        mean = room @ push / max(len(row), 1)
+        missed = z - np.bincount(row, sign * push, count)
+        if iteration and (mean < 1e-9 or not len(row)) and np.abs(missed).max(initial=0) < 1e-7:
+            if (best := _on_face(saddle, system, x, v, row, end, room < push * np.maximum(np.abs(end), 1) ** 2)) is not None:
+                return best
+            if mean < 1e-19:
+                break
+        if run.clock.expired or not mean < 1e100:
+            break
+        ratio = push / room
+        solve = system.factored(top, saddle.softness + np.bincount(row, ratio, count) + _TINY_DIAGONAL)
+        target: Array | float = 0.0
+        for correcting in (False, True):
+            dx, dv = solve(-dual, np.bincount(row, sign * target / room, count) - z)
+            d_room = -sign * dv[row]
+            d_push = target / room - push - ratio * d_room
+            length = 1 / max(float((-d_room / room).max(initial=0)), float((-d_push / push).max(initial=0)), 0.995 if correcting else 1.0)
+            if not correcting:
+                reached = (room + length * d_room) @ (push + length * d_push) / max(len(row), 1)
+                target = mean * (reached / (mean + 1e-300)) ** 3 - d_room * d_push
+        length *= 0.995
+        if not np.isfinite(dx).all():
+            break
+        x, v, room, push = x + length * dx, v + length * dv, room + length * d_room, push + length * d_push
+    return saddle.solution(x, v, np.zeros(count, dtype=bool))
+
+
+def _on_face(saddle: Saddle, system: _System, x: Array, v: Array, row: Array, end: Array, at_end: Array) -> Solution | None:
+    """Hold these multipliers at their ends and make the other rows exact; correct the guess a few times."""
+    held = np.full(len(v), np.nan)
+    held[row[at_end]] = end[at_end]
+    top = np.where(saddle.curvature > 0, saddle.curvature, 1e-12)
+    for _ in range(6):
+        free = np.isnan(held)
+        solve = system.factored(top, np.where(free, saddle.softness + 1e-20, 1e100))
+        trial_x, trial_v = x, np.where(free, v, held)
+        for _ in range(3):
+            dual, z = _residuals(saddle, trial_x, trial_v)
+            dx, dv = solve(-dual, -z * free)
+            trial_x, trial_v = trial_x + dx, trial_v + dv * free
+        dual, z = _residuals(saddle, trial_x, trial_v)
+        noise = 1e-14 * (1 + np.abs(trial_x).max())
+        beyond = np.maximum(trial_v - saddle.high, saddle.low - trial_v) > 1e-14 * (1 + np.abs(trial_v))
+        pulled_in = np.where(held == saddle.high, z < -noise, (held == saddle.low) & (z > noise))
+        if not (beyond.any() or pulled_in.any()):
+            exact = np.abs(z * free).max(initial=0) <= noise and np.abs(dual).max() <= 1e-13 * (1 + np.abs(trial_v).max(initial=0) + np.abs(saddle.slope).max())
+            return saddle.solution(trial_x, trial_v, free & (saddle.softness == 0)) if exact else None
+        if beyond.sum() + pulled_in.sum() > 10 + len(v) / 100:
+            break
+        held = np.where(beyond, np.clip(trial_v, saddle.low, saddle.high), np.where(pulled_in, np.nan, held))
+    return None
+
+
+BANDED = Engine("banded", "an interior point on banded systems, finished by exact solves", one_by_one(_solve), _declines)

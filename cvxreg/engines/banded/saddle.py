@@ -1,0 +1,91 @@
+"""The series problem as a saddle point, in units where the series and its mean weight are of order 1:
+
+    min over x, max over low <= v <= high of   x'Hx/2 + q'x + v'(A·x − c) − v'Ev/2,    H and E diagonal.
+
+An L1 row has both ends of `v` finite, an inequality one, an equality or a ridge row none.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.separable import Separable
+from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import Array, or_else
+
+
+class Saddle:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, data, loss, costs = problem, problem.data, problem.loss, Separable.of(problem)
+        counted = np.flatnonzero(data.mean)
+        y = data.response[0]
+        self.origin = np.clip(float(np.median(y[counted])), costs.lower[0], costs.upper[0])
+        distances = np.abs(y - self.origin)[counted]
+        self.unit = float(np.median(distances[distances > 0])) if distances.any() else float(data.spread[0])
+        self.force = min(self.unit if loss.width else np.inf, max(loss.high, -loss.low)) / data.n
+        self._parts: list[tuple[Any, ...]] = []
+        self._targets: list[tuple[Any, Array]] = []
+        identity = sparse.eye_array(data.n, format="csr")
+
+        def add(target: Any, matrix: Any, keep: Array, centre: Any, low: Any, high: Any, softness: Any = 0.0) -> None:
+            if (rows := np.flatnonzero(keep)).size:
+                values = (np.broadcast_to(part, len(keep))[rows] for part in (centre, low, high, softness))
+                self._parts.append((matrix if keep.all() else matrix[rows], *values))
+                self._targets.append((target, rows))
+
+        curvature, slope = costs.ridge[0], costs.tilt[0] + costs.ridge[0] * self.origin
+        if loss.quadratic:
+            curvature, slope = curvature + data.mean, slope + data.mean * (self.origin - y)
+        else:
+            add("loss", identity, data.mean > 0, y, -data.mean * loss.high, -data.mean * loss.low, loss.width / or_else(data.mean, 1.0))
+        add("kinks", identity, costs.weight[0] > 0, costs.kink, -costs.weight[0], costs.weight[0])
+        for target, matrix, lower, upper in (
+            ("bounds", identity, costs.lower[0], costs.upper[0]),
+            ("rows", problem.rows.map.csr, problem.rows.lower[0], problem.rows.upper[0]),
+        ):
+            add(target, matrix, np.isfinite(upper), upper, np.where(lower == upper, -np.inf, 0.0), np.inf)
+            add(target, matrix, np.isfinite(lower) & (lower != upper), lower, -np.inf, 0.0)
+        for position, term in enumerate(problem.terms):
+            strength, everything = float(term.strength[0]), np.ones(len(term.map), dtype=bool)
+            if not term.folded and strength > 0:
+                ends = (-np.inf, np.inf, 1 / strength) if term.atom.degree == 2 else (-strength, strength)
+                add(position, term.map.csr, everything, -term.map.offset, *ends)
+
+        matrix = sparse.vstack([part[0] for part in self._parts] or [sparse.csr_array((0, data.n))], format="csr")
+        self.raw_centre, low, high, softness = (np.concatenate([part[k] for part in self._parts] or [np.zeros(0)]) for k in range(1, 5))
+        self.raw_matrix, self.lengths = matrix, or_else(np.sqrt(matrix.power(2).sum(axis=1)), 1.0)
+        self.matrix = sparse.csr_array(sparse.diags_array(1 / self.lengths) @ matrix)
+        self.transposed = self.matrix.T.tocsr()
+        self.centre = (self.raw_centre - matrix @ self.origin) / (self.lengths * self.unit)
+        self.low, self.high = low * self.lengths / self.force, high * self.lengths / self.force
+        self.softness = softness * self.force / (self.unit * self.lengths**2)
+        self.curvature, self.slope = curvature * self.unit / self.force, slope / self.force
+
+    def solution(self, x: Array, v: Array, tight: Array) -> Solution:
+        """In the problem's units. `tight` rows hold with equality: exactly so, if they fix a point or tie two."""
+        problem, matrix = self.problem, self.raw_matrix
+        point, v = self.origin + self.unit * x, v * self.force / self.lengths
+        counts, first = np.diff(matrix.indptr), np.minimum(matrix.indptr[:-1], max(matrix.nnz - 2, 0))
+        joined = np.zeros(len(point), dtype=bool)
+        if (pairs := first[tight & (counts == 2) & (self.raw_centre == 0)]).size:
+            ties = (matrix.data[pairs] == -matrix.data[pairs + 1]) & (np.abs(matrix.indices[pairs + 1] - matrix.indices[pairs]) == 1)
+            joined[np.maximum(matrix.indices[pairs], matrix.indices[pairs + 1])[ties]] = True
+        run = np.cumsum(~joined) - 1
+        levels, fixed = point[~joined], np.flatnonzero(tight & (counts == 1))
+        entries = matrix.indptr[fixed]
+        fixed, entries = fixed[matrix.data[entries] != 0], entries[matrix.data[entries] != 0]
+        levels[run[matrix.indices[entries]]] = self.raw_centre[fixed] / matrix.data[entries] + 0.0
+        solution, start = Solution.at(problem, np.clip(levels[run][None], *problem.box)), 0
+        for target, rows in self._targets:
+            part = v[start : (start := start + len(rows))]
+            if target == "rows":
+                solution.rows[0, rows] += part
+            elif target == "loss" and solution.slopes is not None:
+                solution.slopes[0, rows] = -part / problem.data.mean[rows]
+            elif isinstance(target, int):
+                solution.terms[target][0] = part
+        return solution

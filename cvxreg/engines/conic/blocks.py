@@ -1,0 +1,185 @@
+"""The parts of the augmented Lagrangian. Each is a function of some rows `z = A·x + c`.
+
+A block with multiplier `v` and stiffness `σ` answers `z` with the force `step(v + σ·z)`. That is the
+gradient of a smoothed copy of its term, and the next multiplier.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cvxreg.problem.affine import Affine
+from cvxreg.problem.atoms.base import Step
+from cvxreg.problem.problem import Problem, Term
+from cvxreg.runtime.arrays import Array, or_else
+
+
+class Response(NamedTuple):
+    """A force, and its derivative in z: `diag(curvature) − bends·bends' + ridge·ridge'`."""
+
+    force: Array
+    curvature: Array
+    bends: Any = None
+    ridge: Array | None = None
+
+    def change(self, dz: Array) -> Array:
+        result = self.curvature * dz
+        if self.bends is not None:
+            result -= self.bends @ (dz @ self.bends)
+        return result if self.ridge is None else result + self.ridge * (self.ridge @ dz)
+
+
+class Block:
+    smooth = False  # smooth blocks are used as they are, with no multiplier to converge
+    most_stiffening = 1e8
+
+    def __init__(self, matrix: Any, offset: Array, natural: Array, v: Array | None = None) -> None:
+        self.matrix, self.offset, self.natural = matrix, offset, natural
+        self.v = np.zeros(len(offset)) if v is None else v.copy()
+        self.sigma = natural.copy()
+
+    def respond(self, z: Array) -> Response:
+        raise NotImplementedError
+
+    def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
+        """(map, which rows, their values) for rows that sit on a kink or a bound."""
+        return []
+
+
+def natural_stiffness(of: Affine, stiffness: Array) -> Array:
+    """The curvature that the rest of the objective has along each row, roughly."""
+    return 1 / or_else(np.bincount(of.rows, of.values**2 / stiffness[of.columns], len(of)), 1.0)
+
+
+def _response(step: Step, sigma: Array) -> Response:
+    bends = step.bends
+    if bends is not None:
+        bends.data *= np.sqrt(sigma[bends.indices])
+    return Response(step.multiplier, sigma * step.slope, bends)
+
+
+class LossBlock(Block):
+    """`z` is the fitted value less the target."""
+
+    def __init__(self, problem: Problem, matrix: Any, offset: Array, weights: Array, residual: float, v: Array | None) -> None:
+        super().__init__(matrix, offset, or_else(weights, 1.0) / residual, v)
+        self._loss, self._weights, self.smooth = problem.loss, weights, problem.loss.width > 0
+        self.most_stiffening = 1e9
+
+    def respond(self, z: Array) -> Response:
+        loss, weights = self._loss, self._weights
+        slope, stiffness = (weights / loss.width * z, weights / loss.width) if self.smooth else (self.v + self.sigma * z, self.sigma)
+        if loss.quadratic:
+            return Response(slope, stiffness)
+        force = np.clip(slope, -loss.high * weights, -loss.low * weights)
+        return Response(force, stiffness * ((force == slope) & (weights > 0)))
+
+
+class Interval(Block):
+    def __init__(self, of: Affine, lower: Array, upper: Array, stiffness: Array, v: Array | None) -> None:
+        super().__init__(of.matrix, np.zeros(len(of)), natural_stiffness(of, stiffness), v)
+        self._map, self._lower, self._upper = of, lower, upper
+
+    def respond(self, z: Array) -> Response:
+        force = np.maximum(self.v + self.sigma * (z - self._upper), 0) + np.minimum(self.v + self.sigma * (z - self._lower), 0)
+        return Response(force, self.sigma * ((force != 0) | (self._lower == self._upper)))
+
+    def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
+        response = self.respond(z)
+        return [(self._map, response.curvature > 0, np.where(response.force > 0, self._upper, self._lower))]
+
+
+class Penalty(Block):
+    def __init__(self, term: Term, strength: float, stiffness: Array, v: Array | None) -> None:
+        of = term.map
+        super().__init__(of.matrix, of.offset, term.atom.shared(natural_stiffness(of, stiffness)), v)
+        self.term, self.strength, self.smooth = term, strength, term.atom.degree == 2
+        if of.unit and not term.atom.polyhedral:
+            self.most_stiffening = 1e40  # on single coefficients this harms no factor, and mixed scales need it
+
+    def respond(self, z: Array) -> Response:
+        if self.smooth:
+            return Response(self.strength * z, np.full(len(z), self.strength))
+        return _response(self.term.atom.step(self.v + self.sigma * z, self.sigma, self.strength), self.sigma)
+
+    def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
+        if self.smooth:
+            return []
+        return [(self.term.map, self.respond(z).force == self.v + self.sigma * z, -self.offset)]
+
+
+class Tangent(Block):
+    """A custom term near a solver's answer: the solver's slope, and a stiff spring to stay near."""
+
+    smooth = True
+
+    def __init__(self, term: Term, point: Array, stiffness: Array, v: Array) -> None:
+        of = term.map
+        super().__init__(of.matrix, -of.linear(point[None])[0], 1e3 * natural_stiffness(of, stiffness), v)
+
+    def respond(self, z: Array) -> Response:
+        return Response(self.v + self.natural * z, self.natural)
+
+
+class BudgetBlock(Block):
+    """The terms act as penalties at the one price that makes their proximal point spend exactly the limit."""
+
+    def __init__(self, terms: list[Term], limit: float, stiffness: Array, v: Array | None, price: float) -> None:
+        of = Affine.stack([term.map for term in terms], terms[0].map.width, unit=False)
+        natural = np.concatenate([term.atom.shared(natural_stiffness(term.map, stiffness)) for term in terms])
+        super().__init__(of.matrix, of.offset, natural, v)
+        ends = np.cumsum([len(term.map) for term in terms])
+        self.parts = [(term, slice(end - len(term.map), end)) for term, end in zip(terms, ends)]
+        self._limit, self.price = limit, price
+        if all(term.map.unit and not term.atom.polyhedral for term in terms):
+            self.most_stiffening = 1e40
+
+    def _steps(self, t: Array, price: float) -> list[Step]:
+        return [term.atom.step(t[rows], self.sigma[rows], price * term.strength[0]) for term, rows in self.parts]
+
+    def _overspent(self, t: Array, price: float) -> float:
+        total = -self._limit
+        for (term, rows), step in zip(self.parts, self._steps(t, price)):
+            total += term.strength[0] * term.atom.value(((t[rows] - step.multiplier) / self.sigma[rows])[None])[0]
+        return total
+
+    def _price(self, t: Array) -> float:
+        from scipy.optimize import brentq
+
+        if self._overspent(t, 0.0) <= 0:
+            return 0.0
+        low = high = self.price or float(np.abs(t).max())
+        if self._overspent(t, high) > 0:
+            for factor in np.geomspace(1.001, 1e30, 25):
+                low, high = high, min(high * factor, 1e150)
+                if self._overspent(t, high) <= 0:
+                    break
+            else:
+                return high
+        else:
+            low = 0.999 * high if self._overspent(t, 0.999 * high) > 0 else 0.0
+        return brentq(lambda price: self._overspent(t, price), low, high, xtol=1e-300, rtol=1e-15, maxiter=200, disp=False)
+
+    def respond(self, z: Array) -> Response:
+        t = self.v + self.sigma * z
+        self.price = price = self._price(t)
+        if price == 0:
+            return Response(np.zeros(len(z)), np.zeros(len(z)))
+        steps = self._steps(t, price)
+        bends = [sparse.csc_array((len(step.slope), 0)) if step.bends is None else step.bends for step in steps]
+        joined = sparse.csc_array(bends[0] if len(bends) == 1 else sparse.block_diag(bends))
+        force, slope = (np.concatenate(parts) for parts in list(zip(*steps))[:2])
+        response = _response(Step(force, slope, joined if joined.nnz else None), self.sigma)
+        # The price moves with z to keep the limit; `lean` is the force's derivative in the price.
+        gradient = force / price
+        lean = gradient - response.change(gradient / self.sigma)
+        weight = float(gradient @ (lean / self.sigma))
+        self.price_slope = lean / weight if weight > 0 else 0 * lean
+        return response._replace(ridge=self.price_slope * max(weight, 0) ** 0.5)
+
+    def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
+        held = self.respond(z).force == self.v + self.sigma * z
+        return [(term.map, held[rows], -term.map.offset) for term, rows in self.parts]

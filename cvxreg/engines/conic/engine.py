@@ -1,0 +1,173 @@
+"""The method of multipliers. From a solver's answer and multipliers, it is also the polish for cone models."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.engines.base import Engine, Run, one_by_one, resting
+from cvxreg.engines.conic.blocks import Block, BudgetBlock, Interval, LossBlock, Penalty, Response, Tangent
+from cvxreg.engines.conic.newton_system import DenseSystem, SparseSystem
+from cvxreg.engines.snapping import snapped
+from cvxreg.problem.affine import Affine
+from cvxreg.problem.atoms import Custom
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.scaling import Scales
+from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import TINY, Array
+
+_MOST_DENSE = 600
+_ROUNDS, _STEPS = 60, 60
+
+
+def compresses(problem: Problem) -> bool:
+    """Whether the loss is better stated on a factor of the data than on its rows."""
+    data = problem.data
+    return problem.loss.quadratic and not data.diagonal and (not data.sparse or data.m <= 1000) and data.n > data.m
+
+
+def _declines(problem: Problem) -> str | None:
+    if problem.has_custom:
+        return "a custom term needs CVXPY"
+    return None if problem.data.in_memory else "it needs the rows in memory"
+
+
+class _Lagrangian:
+    """Its variables are the point, except that for sparse data the intercept is that of the uncentred columns."""
+
+    def __init__(self, problem: Problem, start: Solution, forces: dict[object, Array]) -> None:
+        self.problem, data, self.scales = problem, problem.data, Scales.of(problem)
+        self.stiffness = stiffness = self.scales.objective / (data.n if data.diagonal else 1) / self.scales.reach**2
+        self.lean = np.zeros(data.m) if compresses(problem) else data.lean
+        if compresses(problem):
+            factor = data.factor()
+            loss = LossBlock(problem, factor.root, -factor.whiten(data.pull)[0], np.ones(len(factor.root)), 1.0, None)
+        else:
+            v = None if start.slopes is None else -data.weigh(start.slopes[0])
+            loss = LossBlock(problem, data.matrix(), -data.response[0], data.row_weights, self.scales.residual, v)
+        self.loss, self.blocks = loss, list[Block]([loss])
+        self.terms: dict[int, tuple[Block, slice]] = {}
+        self.budgets: dict[int, BudgetBlock] = {}
+        self.prices = start.prices.copy()
+
+        def known(position: int) -> Array:
+            return forces.get(position, start.terms[position][0] if position in start.terms else np.zeros(len(problem.terms[position].map)))
+
+        # A budget with a custom term keeps the solver's price, and so acts as penalties do.
+        priced = {term.budget for term in problem.terms if isinstance(term.atom, Custom)} | {None}
+        for position, term in enumerate(problem.terms):
+            if term.budget in priced and (strength := float(term.price(self.prices)[0])) > 0:
+                custom = isinstance(term.atom, Custom)
+                block = Tangent(term, start.points[0], stiffness, known(position)) if custom else Penalty(term, strength, stiffness, known(position))
+                self.blocks.append(block)
+                self.terms[position] = block, slice(None)
+        for k, limit in enumerate(problem.limits[0]):
+            own = [i for i, term in enumerate(problem.terms) if term.budget == k]
+            if own and k not in priced and limit < np.inf:
+                v = np.concatenate([known(i) for i in own])
+                budget = self.budgets[k] = BudgetBlock([problem.terms[i] for i in own], limit, stiffness, v, self.prices[0, k])
+                self.blocks.append(budget)
+                self.terms |= {i: (budget, rows) for i, (_, rows) in zip(own, budget.parts)}
+        lower, upper = problem.box[0][0], problem.box[1][0]
+        if (columns := np.flatnonzero(np.isfinite(lower) | np.isfinite(upper))).size:
+            of = Affine.picking(columns, data.m)
+            self.blocks.append(Interval(of, lower[columns], upper[columns], stiffness, forces["box"][columns] if "box" in forces else None))
+        self.rows = Interval(problem.rows.map, problem.rows.lower[0], problem.rows.upper[0], stiffness, start.rows[0])
+        if len(problem.rows):
+            self.blocks.append(self.rows)
+        wide = data.m > _MOST_DENSE and (data.sparse or data.m > 2 * data.n) and not compresses(problem)
+        self.system = SparseSystem() if wide else DenseSystem()
+
+    def minimise(self, x: Array, spring: Array, run: Run) -> tuple[Array, list[Array]]:
+        """Minimise the blocks plus a spring to `x`. Returns the point and each block's force there."""
+        blocks, anchor = self.blocks, x
+        for _ in range(_STEPS):
+            zs = [block.matrix @ x + block.offset for block in blocks]
+            responses = [block.respond(z) for block, z in zip(blocks, zs)]
+            gradient = sum((r.force @ block.matrix for block, r in zip(blocks, responses)), spring * (x - anchor))
+            step = -self.system.solve(blocks, responses, spring, gradient)
+            dzs, gain = [block.matrix @ step for block in blocks], -float(gradient @ step)
+            pending = sum(float(((r.force - b.v) ** 2 / b.sigma).sum()) for b, r in zip(blocks, responses) if not b.smooth)
+            if not gain > max(1e-21 * self.scales.objective, 1e-5 * pending) or run.clock.expired:
+                return self._last_step(x, step, responses, dzs)
+            x = x + step * self._length(zs, dzs, float(spring * (x - anchor) @ step), float(spring * step @ step), gain)
+        return x, [block.respond(block.matrix @ x + block.offset).force for block in blocks]
+
+    def _last_step(self, x: Array, step: Array, responses: list[Response], dzs: list[Array]) -> tuple[Array, list[Array]]:
+        """Moving the forces linearly with the step cancels the rounding that a stiff σ puts into them."""
+        for k, budget in self.budgets.items():
+            self.prices[0, k] = budget.price and budget.price + budget.price_slope @ dzs[self.blocks.index(budget)]
+        return x + step, [response.force + response.change(dz) for response, dz in zip(responses, dzs)]
+
+    def _length(self, zs: list[Array], dzs: list[Array], spring_slope: float, spring_curvature: float, gain: float) -> float:
+        """Where the derivative along the step is near zero. Values would be too noisy to compare."""
+        from scipy.optimize import brentq
+
+        known = {0.0: -gain}
+
+        def derivative(length: float) -> float:
+            if length not in known:
+                forces = (block.respond(z + length * dz).force @ dz for block, z, dz in zip(self.blocks, zs, dzs))
+                value = sum(forces, spring_slope + length * spring_curvature)
+                known[length] = 0.0 if abs(value) <= 0.05 * gain else value
+            return known[length]
+
+        high = 1.0
+        if not derivative(high) > 0:
+            return high
+        while high > 1e-30 and derivative(high / 30) > 0:
+            high /= 30
+        return brentq(derivative, high / 30, high, xtol=1e-300, rtol=1e-14, disp=False) if high > 1e-30 else 0.0
+
+    def solution(self, x: Array, forces: list[Array]) -> Solution:
+        problem, point, force = self.problem, x.copy(), dict(zip(self.blocks, forces))
+        for block in self.blocks:
+            for of, held, values in block.pinned(block.matrix @ x + block.offset):
+                if of.unit:
+                    held = held & (of.values != 0)
+                    point[of.columns[held]] = values[held] / of.values[held] + 0.0
+        point[-1] += self.lean @ point
+        solution = Solution.at(problem, snapped(problem, point, 1e-13, self.scales.reach)[None])
+        solution.prices = self.prices
+        if len(problem.rows):
+            solution.rows[0] = force[self.rows]
+        if solution.slopes is not None:
+            solution.slopes[0] = -force[self.loss] / (problem.data.row_weights + TINY)
+        for position, (block, rows) in self.terms.items():
+            if position in solution.terms:
+                solution.terms[position][0] = force[block][rows]
+        return solution
+
+
+def solve_from(problem: Problem, start: Solution, run: Run, forces: dict[object, Array] | None = None) -> Solution:
+    """`forces` are a solver's multipliers for the folded terms and the `"box"`, which mark a start as close."""
+    lagrangian = _Lagrangian(problem, start, forces or {})
+    reach, x = lagrangian.scales.reach, start.points[0].copy()
+    x[-1] -= lagrangian.lean @ x
+    stiffening = {block: 3.0 if forces is None else 1e3 for block in lagrangian.blocks if not block.smooth}
+    errors, spring, best, idle = dict.fromkeys(stiffening, np.inf), 1e-3 if forces is None else 1e-6, np.inf, 0
+    for _ in range(_ROUNDS):
+        for block, factor in stiffening.items():
+            block.sigma = factor * block.natural
+        before = x
+        x, found = lagrangian.minimise(x, spring * lagrangian.stiffness, run)
+        # The spring's pull is what stationarity lacks; a block's change of force over σ is what feasibility lacks.
+        worst = float(np.abs(spring * (x - before) / reach).max())
+        for block, force in zip(lagrangian.blocks, found):
+            if not block.smooth:
+                scale = abs(block.matrix) @ (np.abs(x) + 1e-3 * reach) + np.abs(block.offset) + TINY
+                error = float((np.abs(force - block.v) / (block.sigma * scale)).max())
+                if error > 1e-14 and (stiffening[block] < 1e5 or error > 0.03 * errors[block]):
+                    stiffening[block] = min(stiffening[block] * (10 if stiffening[block] < 1e8 else 1000), block.most_stiffening)
+                block.v, errors[block], worst = force, error, max(worst, error)
+        best, idle = min(best, worst), 0 if worst < 0.7 * best else idle + 1
+        if worst <= 2e-15 or idle >= (2 if best < 1e-13 else 15) or run.clock.expired or not np.isfinite(worst):
+            break
+        spring = max(spring / 10, 1e-12)
+    return lagrangian.solution(x, found) if np.isfinite(x).all() else start
+
+
+def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    return solve_from(problem, start or resting(problem, None), run)
+
+
+CONIC = Engine("conic", "the method of multipliers, with semismooth Newton steps", one_by_one(_solve), _declines)

@@ -1,0 +1,115 @@
+"""OSQP, ECOS and Clarabel: solve through CVXPY, then polish the solver's point with a native engine."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from cvxreg.engines.active_set.engine import ACTIVE_SET
+from cvxreg.engines.base import INFEASIBLE, ROUGH, UNBOUNDED, Engine, Run, one_by_one, resting
+from cvxreg.engines.conic import engine as conic
+from cvxreg.engines.newton import NEWTON
+from cvxreg.engines.quantile import QUANTILE
+from cvxreg.engines.smooth import LAPACK
+from cvxreg.engines.snapping import snapped
+from cvxreg.problem.atoms import Custom
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.scaling import Scales
+from cvxreg.problem.solution import Solution
+
+_TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+# Settings to try in turn, for a point that will be polished and for one that must be accurate by itself.
+_ATTEMPTS: dict[tuple[str, bool], list[dict[str, Any]]] = {
+    ("osqp", False): [{"eps_abs": 1e-7, "eps_rel": 1e-7, "max_iter": 10_000, "polishing": False}, {"eps_prim_inf": 1e-12, "eps_dual_inf": 1e-12, "polishing": False}],
+    ("osqp", True): [{"eps_abs": 1e-12, "eps_rel": 1e-12, "max_iter": 100_000, "polishing": False}],
+    ("ecos", False): [{}, {"abstol": 1e-4, "reltol": 1e-4, "feastol": 1e-4}],
+    ("ecos", True): [{"abstol": 1e-12, "reltol": 1e-12, "feastol": 1e-12, "max_iters": 200}, {}],
+    ("clarabel", False): [{}, {"tol_gap_abs": 1e-4, "tol_gap_rel": 1e-4, "tol_feas": 1e-4, "equilibrate_enable": False}],
+    ("clarabel", True): [_TIGHT, _TIGHT | {"equilibrate_enable": False, "max_step_fraction": 0.9}, {}],
+}
+
+
+def _declines(solver: str, problem: Problem) -> str | None:
+    if solver == "ecos" and find_spec("ecos") is None:
+        return "ECOS is not installed (pip install ecos)"
+    if not problem.data.in_memory:
+        return "CVXPY needs the rows in memory for this loss"
+    customs = [term for term in problem.terms if isinstance(term.atom, Custom)]
+    others = replace(problem, terms=tuple(term for term in problem.terms if term not in customs))
+    if solver == "osqp" and not (others.is_qp and all(term.atom.is_qp(term.budget is not None) for term in customs)):  # type: ignore[attr-defined]
+        return "OSQP solves quadratic programs, and this model needs a cone"
+    if solver == "ecos" and not all(term.atom.suits_ecos for term in customs):  # type: ignore[attr-defined]
+        return "ECOS takes no semidefinite or power cone"
+    return None
+
+
+def _polisher(problem: Problem) -> Engine | None:
+    """The exact engine that can finish from a point alone, if there is one."""
+    if problem.data.diagonal and problem.data.n > 500 and LAPACK.declines(problem):
+        return None
+    return next((engine for engine in (LAPACK, ACTIVE_SET, NEWTON, QUANTILE) if problem.is_qp and not engine.declines(problem)), None)
+
+
+def _run_solver(solver: str, statement: Any, accurate: bool, run: Run) -> bool:
+    import cvxpy as cp
+
+    for options in _ATTEMPTS[solver, accurate]:
+        if run.clock.remaining < np.inf and solver != "ecos":
+            options = options | {"time_limit": max(run.clock.remaining, 1e-3)}
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", message=r"(?s).*(inaccurate|infeasible or unbounded|DPP|too many)")
+                run.clock.watch(partial(statement.problem.solve, solver=solver.upper(), warm_start=False, **options), abandon=True)
+        except (cp.SolverError, TimeoutError):
+            continue
+        status = statement.problem.status
+        if "infeasible" in status or "unbounded" in status:
+            run.notes.add(UNBOUNDED if "unbounded" in status else INFEASIBLE)
+        elif all(np.isfinite(variable.value).all() for variable in statement.problem.variables()):
+            if status != cp.OPTIMAL:
+                run.notes.add(ROUGH)
+            return True
+    return False
+
+
+def _solve(solver: str, problem: Problem, start: Solution | None, run: Run) -> Solution:
+    from cvxreg.engines.scaled_statement import ScaledStatement
+
+    polisher, whole = _polisher(problem), problem.shared.get("whole")
+    if problem.has_custom and whole is not None and len(whole.data.level) == 1:  # compile once for a path
+        if solver not in problem.shared:
+            problem.shared[solver] = ScaledStatement(problem, True, whole)
+        statement = problem.shared[solver]
+        statement.load(problem)
+    else:
+        statement = ScaledStatement(problem, split=polisher is None)
+    if run.clock.expired or not _run_solver(solver, statement, problem.has_custom, run):
+        return resting(problem, start)
+    rough, forces = statement.answer(problem)
+    polished = _polish(problem, polisher, rough, forces, statement.scales, run) if run.polish else replace(rough)
+    polished.solver_points = rough.points
+    return polished
+
+
+def _polish(problem: Problem, polisher: Engine | None, rough: Solution, forces: dict[object, Any], scales: Scales, run: Run) -> Solution:
+    if polisher is None:
+        polished = conic.solve_from(problem, rough, run, forces)
+        if not np.isfinite(problem.penalty(polished.points) + problem.spent(polished.points).sum()).all():
+            polished.points = np.clip(rough.points, *problem.box)  # the polish left a custom term's domain
+        return polished
+    # Columns without variation have an arbitrary value in a solver's answer.
+    point = np.where(problem.data.size > 0, rough.points[0], 0.0)
+    start = Solution.at(problem, snapped(problem, point, 1e-7, scales.reach)[None])
+    return polisher.solve(problem, start, run)
+
+
+def _through_cvxpy(solver: str, title: str) -> Engine:
+    return Engine(solver, f"{title} through CVXPY, then a polish", one_by_one(partial(_solve, solver)), partial(_declines, solver))
+
+
+CLARABEL, OSQP, ECOS = _through_cvxpy("clarabel", "Clarabel"), _through_cvxpy("osqp", "OSQP"), _through_cvxpy("ecos", "ECOS")

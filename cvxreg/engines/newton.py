@@ -1,0 +1,81 @@
+"""Huber loss by Newton steps, each solved by the active-set or the descent engine."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.engines.active_set import engine as active_set
+from cvxreg.engines.base import Engine, Run, one_by_one, resting
+from cvxreg.engines.descent import engine as descent
+from cvxreg.engines.quadratic import Quadratic, ridge_rows
+from cvxreg.language.loss import Loss
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.solution import Solution
+
+_LEAST_DAMPING = 1e-10
+_BACKTRACKS = 0.5 ** np.arange(1, 9)
+
+
+def _declines(problem: Problem) -> str | None:
+    if problem.loss.kind != "huber" or problem.data.diagonal:
+        return "it takes Huber loss only, and needs an X"
+    return descent.not_separable(problem) and active_set.not_polyhedral(problem)
+
+
+def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, enough: float = 1e-22) -> Solution:
+    """Step until a step is worth less than `enough` of the objective.
+
+    Rows on the loss's straight parts have no curvature. Giving them `damping` × that of the parabola above
+    the loss bridges Newton's method (0) and reweighted least squares (1), which always descends.
+    """
+    data, solution = problem.data, resting(problem, start)
+    sweeping = descent.not_separable(problem) is None and data.in_memory and descent.suits(problem)
+    point, sweep = solution.points, data.sweep(solution.points, loss=loss)
+    value, damping, careful, curvature = np.inf, 1.0 if start is None else 0.01, False, None
+    for _ in range(200):
+        curvature = curvature or data.curvature(loss, point[0], damping)
+        smooth = Quadratic(curvature, point[0], sweep.gradient, sweep.slope_size, ridge_rows(problem))
+        if sweeping:
+            solution = descent.minimise(problem, smooth, Solution.at(problem, point), run)
+        else:
+            solution, flatness = active_set.minimise(problem, smooth, point[0], run, careful=careful)
+            careful = careful or bool(active_set.needs_root(problem, flatness)[0])
+            if flatness[0] < 0:
+                break
+        if run.clock.expired:
+            break
+        trial = solution.points
+        step, there = trial - point, data.sweep(trial, loss=loss)
+        penalty_change = float((problem.penalty(trial) - problem.penalty(point))[0])
+        trial_value = float((there.value + problem.penalty(trial))[0])
+        # Where a huge outlier drowns the change in value, the slopes at both ends still show it.
+        change = trial_value - value
+        if abs(change) <= 1e-11 * abs(trial_value):
+            change = float(np.vdot(sweep.gradient + there.gradient, step)) / 2 + penalty_change
+        promised = -float(np.vdot(sweep.gradient, step)) - penalty_change
+        worth = abs(float(np.vdot(there.gradient - sweep.gradient, step)))
+        scale = float(there.slope_size[0]) ** 2 * loss.width + 1e-6 * min(trial_value, float(data.spread[0] * there.slope_size[0]))
+        if worth <= enough * scale and (abs(promised) <= max(enough, 1e-13) * max(scale, abs(trial_value)) or not step.any()):
+            break
+        if change <= 0 or worth <= 1e-14 * scale:
+            good = change <= -0.25 * promised or worth <= 1e-14 * scale
+            point, sweep, value = trial, there, trial_value
+            damping = max(damping / 30, _LEAST_DAMPING) if good else min(damping * 3, 1.0)
+            if worth > 1e-7 * scale or damping > 1e-4:
+                curvature = None
+        else:
+            trials = point + _BACKTRACKS[:, None] * step
+            sweeps = data.sweep(trials, loss=loss)
+            values = sweeps.value + problem.penalty(trials)
+            if values[best := int(values.argmin())] < value:
+                point, value = trials[best : best + 1], float(values[best])
+                sweep = type(sweeps)(*(part[best : best + 1] for part in sweeps))
+            damping, curvature = min(damping * (3 if best < 3 else 100), 1.0), None
+    return solution
+
+
+def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    return minimise(problem, problem.loss, start, run, 1e-22 if run.tol <= 1e-8 else run.tol**2 / 100)
+
+
+NEWTON = Engine("newton", "damped Newton steps, each an exact penalised least-squares solve", one_by_one(_solve), _declines)

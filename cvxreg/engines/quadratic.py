@@ -1,0 +1,59 @@
+"""The smooth part of a problem, or a local model of it: what the active-set and descent engines minimise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvxreg.data.design import Design
+from cvxreg.problem.problem import Problem, Term
+from cvxreg.runtime.arrays import Array, of_members
+
+
+def coupled_ridges(problem: Problem) -> list[Term]:
+    return [term for term in problem.penalties if term.atom.degree == 2 and not term.folded]
+
+
+def ridge_rows(problem: Problem) -> tuple[Any, Array] | None:
+    """`(B, c)` with `‖B·x + c‖²/2` equal to the ridge terms that are not folded, for the first member."""
+    terms = coupled_ridges(problem)
+    if not terms:
+        return None
+    roots = [float(term.strength[0]) ** 0.5 for term in terms]
+    matrix = sparse.vstack([root * term.map.csr for root, term in zip(roots, terms)], format="csc")
+    return matrix, np.concatenate([root * term.map.offset for root, term in zip(roots, terms)])
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """`slope·Δ + ‖Z·Δ‖²_S/2 + ‖B·x + c‖²/2`, for `Δ = x − origin`. Without `data` there is no `Z`.
+
+    `slope` is per member. `scale` is the size of the residuals behind it, which sets its rounding noise.
+    """
+
+    data: Design | None
+    origin: Array
+    slope: Array
+    scale: Array
+    ridge: tuple[Any, Array] | None
+
+    @staticmethod
+    def of(problem: Problem) -> Quadratic:
+        """Squared loss, about 0."""
+        data = problem.data
+        return Quadratic(data, np.zeros(data.m), -data.pull, data.response_size, ridge_rows(problem))
+
+    def gradient(self, points: Array, members: slice = slice(None)) -> Array:
+        data, steps, slope = self.data, points - self.origin, of_members(self.slope, members)
+        if data is None or not steps.any():
+            gradient = slope.repeat(len(points) // len(slope), axis=0)
+        else:
+            gradient = steps @ data.gram() if data.has_gram else data.adjoint(data.fitted(steps))
+            gradient += slope
+        if self.ridge is not None:
+            matrix, offset = self.ridge
+            gradient += (points @ matrix.T + offset) @ matrix
+        return gradient

@@ -1,0 +1,179 @@
+"""Squared loss with only ridge terms: one linear system, by LAPACK, or iteratively if large and sparse."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import linalg, sparse
+
+from cvxreg.data.dense import Dense
+from cvxreg.data.design import Design
+from cvxreg.data.factor import Factor
+from cvxreg.data.normal_equations import NormalEquations
+from cvxreg.engines.base import Engine, Run, one_by_one
+from cvxreg.engines.quadratic import coupled_ridges, ridge_rows
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.separable import Separable
+from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import EPS, Array, or_else
+
+_MOST_DENSE = 3000  # columns of sparse data that are still solved by a dense factor
+_MANY = 8  # strengths from which one eigendecomposition beats a factor for each
+
+
+def _declines(problem: Problem) -> str | None:
+    limited = problem.constrained and (problem.budgets or any(np.isfinite(side).any() for part in (problem.bounds, problem.rows) for side in (part.lower, part.upper)))
+    if not problem.loss.quadratic or limited or any(term.atom.degree != 2 and term.strength.any() for term in problem.terms):
+        return "it takes only squared loss with ridge terms, and no constraints"
+    return None
+
+
+def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    data, costs = problem.data, Separable.of(problem)
+    large_sparse = data.diagonal or (data.sparse and data.m > _MOST_DENSE)
+    points = None if large_sparse else _by_shifts(problem, costs)
+    if points is None:
+        if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
+            return one_by_one(solve)(problem, start, run)
+        points = _iterative(problem, costs, run) if large_sparse else _by_factor(problem, costs)
+    solution = Solution.at(problem, points + 0.0)
+    for position in solution.terms:
+        term = problem.terms[position]
+        solution.terms[position] = term.strength[:, None] * term.map(points)
+    return solution
+
+
+def _penalty_gradient(problem: Problem, costs: Separable) -> Callable[[Array], Array]:
+    ridge = ridge_rows(problem)
+    if ridge is None:
+        return lambda points: costs.ridge * points + costs.tilt
+    return lambda points: costs.ridge * points + costs.tilt + (points @ ridge[0].T + ridge[1]) @ ridge[0]
+
+
+def _factor(problem: Problem, costs: Separable) -> Factor:
+    data, ridge, diagonal = problem.data, ridge_rows(problem), costs.ridge[0]
+    if ridge is None and not diagonal.any():
+        return data.factor()
+    gram = data.gram() + np.diag(diagonal) + (0 if ridge is None else (ridge[0].T @ ridge[0]).toarray())
+    noise = 32 * EPS * np.sqrt(data.m * gram.diagonal())
+    if factor := Factor.of_gram(gram, data.noise):
+        return factor
+    rows = [data.factor().root, np.diag(np.sqrt(diagonal))[diagonal > 0]] + ([] if ridge is None else [ridge[0].toarray()])
+    return Factor.of_rows(np.vstack(rows), noise)
+
+
+def _by_factor(problem: Problem, costs: Separable) -> Array:
+    """Solve, then refine on the real residual as far as the rounding bound calls for."""
+    data, factor, penalty = problem.data, _factor(problem, costs), _penalty_gradient(problem, costs)
+    points = factor.solve(data.pull - penalty(np.zeros((1, data.m))))
+    sizes = np.abs(points * data.size)
+    # A solve from X'y errs by eps·|y|/rcond². Refinement leaves eps·(|r|/rcond² + |y|/rcond).
+    wanted = np.linalg.norm(sizes, axis=1)
+    if data.n * data.m * len(points) <= 1e5 and factor.rcond < 0.1:  # small enough to afford every coefficient's digits
+        parts = np.column_stack([sizes[:, : data.p], np.abs(data.to_user(points)[1])])
+        wanted = np.where(parts > 0, parts, np.inf).min(axis=1)
+    scale = data.response_size + np.abs(points) @ data.size
+    if (EPS * scale / factor.rcond**2 > 1e-11 * wanted).any():
+        precise = False
+        for _ in range(6):
+            sweep = (data.precise_sweep(points) if precise else None) or data.sweep(points)
+            step = factor.solve(sweep.gradient + penalty(points))
+            points = points - step
+            short = (EPS * (sweep.slope_size / factor.rcond + scale) / factor.rcond > 1e-11 * wanted).any()
+            if not short or (precise and (np.linalg.norm(step * data.size, axis=1) <= 1e-11 * wanted).all()):
+                break
+            precise = True
+    return _least_norm(factor, points) if factor.links.any() else points
+
+
+def _least_norm(factor: Factor, points: Array) -> Array:
+    """The least `‖w‖₂` with `w[basic] + links·w[dependent]` unchanged, in raw units."""
+    tied = np.flatnonzero(factor.links.any(axis=1))
+    links, basic = factor.links[tied], factor.basic[tied]
+    rows = np.vstack([np.eye(len(tied)), links.T])
+    order = np.argsort(-np.abs(rows).max(axis=1))  # with the rows sorted, a pivoted QR is accurate row by row
+    q, r, pivots = linalg.qr(rows[order], mode="economic", pivoting=True, check_finite=False)
+    shares = np.empty((len(rows), len(points)))
+    shares[order] = q @ linalg.solve_triangular(r, points[:, basic[pivots]].T, trans="T", check_finite=False)
+    points[:, factor.dependent] = shares[len(tied) :].T
+    points[:, basic] -= points[:, factor.dependent] @ links.T
+    return points
+
+
+def _by_shifts(problem: Problem, costs: Separable) -> Array | None:
+    """For wide data or many strengths: systems `(M + strength·I)`, with `M` the smaller Gram matrix.
+
+    This needs one ridge profile on all coefficients, and a well-conditioned `M`; else it gives None.
+    """
+    data, ridge = problem.data, costs.ridge[:, : problem.data.p]
+    wide = data.p > data.n and isinstance(data, Dense) and data.covers == Design.covers
+    if not (wide or len(ridge) >= _MANY) or data.setup.intercept != data.setup.centred or costs.tilt.any() or coupled_ridges(problem):
+        return None
+    profile = ridge[ridge[:, 0].argmax()] if ridge.any() else np.ones(data.p)
+    strengths = ridge[:, 0] / or_else(profile, 1.0)[0]
+    if not profile.all() or not np.allclose(ridge, strengths[:, None] * profile, rtol=1e-14, atol=0):
+        return None
+    root, noise = np.sqrt(profile), float((data.noise[: data.p] ** 2 / profile).max())
+    points = np.zeros((problem.count, data.m))
+    if wide:
+        assert isinstance(data, Dense)
+        block, ones = data.weighted(None)[:, : data.p], np.sqrt(data.row_weights)
+        block /= root
+        kernel = block @ block.T
+        if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
+            kernel += np.outer(ones, ones * kernel.diagonal().max())
+        kernel[ones == 0, ones == 0] = kernel.diagonal().max()
+        duals = _shifted_solve(kernel, strengths, data.response * ones, noise)
+        scaled = None if duals is None else duals @ block
+    else:
+        scaled = _shifted_solve(data.gram()[: data.p, : data.p] / root / root[:, None], strengths, data.pull[:, : data.p] / root, noise)
+    if scaled is None:
+        return None
+    points[:, : data.p] = scaled / root
+    return points
+
+
+def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> Array | None:
+    least = max(1e-7 * matrix.trace() / len(matrix) ** 0.5, 100 * noise)
+    if len(shifts) == 1:
+        factor = Factor.of_gram(matrix + shifts[0] * np.eye(len(matrix)), np.full(len(matrix), noise**0.5), 1e-7)
+        return factor and factor.solve(right)
+    values, vectors = np.linalg.eigh(matrix)
+    return None if values[0] + shifts.min() <= least else (right @ vectors / (values + shifts[:, None])) @ vectors.T
+
+
+def _iterative(problem: Problem, costs: Separable, run: Run) -> Array:
+    data, ridge, penalty = problem.data, ridge_rows(problem), _penalty_gradient(problem, costs)
+    if not data.diagonal and (point := _conjugate_gradients(data, costs, penalty, run)) is not None:
+        return point
+    extra = sparse.diags_array(costs.ridge[0]) + (0 if ridge is None else ridge[0].T @ ridge[0])
+    equations, point = NormalEquations(data, np.arange(data.m), extra), np.zeros((1, data.m))
+    for _ in range(3):
+        point -= equations.solve((data.sweep(point).gradient + penalty(point))[0])[0]
+    return point
+
+
+def _conjugate_gradients(data: Design, costs: Separable, penalty: Callable[[Array], Array], run: Run) -> Array | None:
+    """Without a penalty there is no preconditioner, so that the iterates keep the least norm."""
+    point = np.zeros((1, data.m))
+    at_zero = penalty(point)
+    diagonal = data.extent**2 + costs.ridge[0]
+    if not penalty(np.ones((1, data.m))).any():
+        diagonal[: data.p] = diagonal[: data.p].max()
+    remains = data.pull - at_zero
+    direction, enough = remains / diagonal, 1e-14 * data.response_size[0] * np.sqrt(data.extent**2 + costs.ridge[0])
+    energy = np.vdot(remains, direction)
+    for _ in range(20_000):
+        if (np.abs(remains) <= enough).all() or run.clock.expired:
+            return point
+        curved = data.adjoint(data.fitted(direction)) + (penalty(direction) - at_zero)
+        length = energy / np.vdot(direction, curved)
+        point += length * direction
+        remains = remains - length * curved
+        previous, energy = energy, np.vdot(remains, remains / diagonal)
+        direction = remains / diagonal + energy / previous * direction
+    return None
+
+
+LAPACK = Engine("lapack", "a Cholesky or QR factor, refined on the residual", solve, _declines)

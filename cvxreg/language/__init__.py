@@ -1,0 +1,1 @@
+"""The model language: plain records of what the user wrote, with no data in them."""

@@ -1,0 +1,46 @@
+"""What an atom `g` must know. `z` and multipliers `v` come as rows, one for each member of a batch."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvxreg.runtime.arrays import Array
+
+
+class Step(NamedTuple):
+    """A multiplier, and its derivative in `t`: `diag(slope) − bends·bends'` (`bends` is sparse, or None)."""
+
+    multiplier: Array
+    slope: Array
+    bends: Any = None
+
+
+class Atom:
+    degree = 1  # g(c·z) = c^degree·g(z)
+    polyhedral = False
+    separable = False
+    coercivity: float | Array = 0.0  # g(z) >= Σ coercivity·|z|
+
+    def value(self, z: Array) -> Array:
+        raise NotImplementedError
+
+    def cvxpy(self, z: Any) -> Any:
+        raise NotImplementedError
+
+    def admissible(self, v: Array, strength: Array) -> Array:
+        """For the certificate: `v`, scaled back until it is a slope that `strength·g` has somewhere."""
+        raise NotImplementedError
+
+    def slack(self, z: Array, v: Array, strength: Array) -> Array:
+        """For the certificate: how far `strength·g` lies, at `z`, above its tangent of admissible slope `v`."""
+        return strength * self.value(z) - np.einsum("ki,ki->k", v, z)
+
+    def step(self, t: Array, sigma: Array, strength: float) -> Step:
+        """For the conic engine: the `v` that minimises `(strength·g)*(v) + Σ (v − t)²/2σ`."""
+        raise NotImplementedError
+
+    def shared(self, per_entry: Array) -> Array:
+        """The least value among entries that must be scaled alike for `step` and `cvxpy` to hold."""
+        return per_entry if self.separable else np.full_like(per_entry, per_entry.min())

@@ -1,0 +1,58 @@
+"""g(z) = fn(z), for a user's convex CVXPY function. It may be negative, or infinite outside its domain."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxreg.errors import ModelError
+from cvxreg.language.convexity import check_convex
+from cvxreg.problem.atoms.base import Atom
+from cvxreg.runtime.arrays import Array
+
+
+class Custom(Atom):
+    degree = 0  # no scaling law is known
+
+    def __init__(self, function: Callable[[Any], Any], count: int) -> None:
+        import cvxpy as cp
+
+        self._function, self._argument = function, cp.Variable(count)
+        try:
+            self._result = function(self._argument)
+        except Exception as error:
+            raise ModelError(f"The custom function fails on a CVXPY vector of {count} entries: {error}") from error
+        check_convex(self._result, self._argument)
+        self.compiled: dict[Any, Any] = {}  # CVXPY problems that hold this term, kept for the whole batch
+
+    def is_qp(self, in_budget: bool) -> bool:
+        return bool(self._result.is_pwl() if in_budget else self._result.is_qpwa()) and all(
+            argument.is_pwl() for rule in self._result.domain for argument in rule.args
+        )
+
+    @cached_property
+    def suits_ecos(self) -> bool:
+        import cvxpy as cp
+
+        dims = cp.Problem(cp.Minimize(self._result)).get_problem_data(cp.CLARABEL)[0]["dims"]
+        return not (dims.psd or dims.p3d)
+
+    def value(self, z: Array) -> Array:
+        values = np.empty(len(z))
+        for k, entries in enumerate(z):
+            self._argument.value = entries
+            with np.errstate(all="ignore"):
+                inside = all(np.max(rule.residual) <= 1e-12 * np.abs(entries).max() for rule in self._result.domain)
+                values[k] = np.sum(self._result.value) if inside else np.inf
+        return np.where(np.isnan(values), np.inf, values)
+
+    def cvxpy(self, z: Any) -> Any:
+        import cvxpy as cp
+
+        return cp.sum(self._function(z))
+
+    def admissible(self, v: Array, strength: Array) -> Array:
+        return v * (strength > 0)[:, None]

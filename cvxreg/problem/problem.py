@@ -1,0 +1,161 @@
+"""The numeric form of a model on data, for a batch of members that differ in strengths, bounds or target:
+
+    minimise  mean loss + Σ strength·atom(A·x + c)   subject to   lower <= A·x <= upper,  budgets <= limits
+
+Per-member arrays have the members on their first axis, or one row that all members share. Strengths are
+divided by `loss_weight`, so the user's objective is `loss_weight` times this one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data.design import Design
+from cvxreg.language.loss import Loss
+from cvxreg.problem.affine import Affine
+from cvxreg.problem.atoms import Atom, Custom
+from cvxreg.runtime.arrays import Array, Members, of_members
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A penalty, or a part of budget number `budget`. A *folded* one acts on each coefficient alone."""
+
+    atom: Atom
+    map: Affine
+    strength: Array
+    folded: bool
+    budget: int | None = None
+
+    def value(self, points: Array) -> Array:
+        values = self.atom.value(self.map(points))
+        return self.strength * (np.where(self.strength > 0, values, 0.0) if isinstance(self.atom, Custom) else values)
+
+    def price(self, prices: Array) -> Array:
+        """Its strength in the Lagrangian, given the budgets' multipliers."""
+        return self.strength if self.budget is None else self.strength * prices[:, self.budget]
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """`lower <= map.linear(x) <= upper`; for bounds, `lower <= x[map.columns] <= upper`.
+
+    `entry` places each row among the entries of all constraints.
+    """
+
+    map: Affine
+    lower: Array
+    upper: Array
+    entry: Array
+
+    def __len__(self) -> int:
+        return len(self.entry)
+
+    def only(self, keep: Array) -> Limits:
+        """The rows where `keep` is true."""
+        return Limits(self.map.take(keep), self.lower[:, keep], self.upper[:, keep], self.entry[keep])
+
+    def take(self, members: Members) -> Limits:
+        if len(self.lower) == len(self.upper) == 1:
+            return self
+        return Limits(self.map, of_members(self.lower, members), of_members(self.upper, members), self.entry)
+
+
+@dataclass(frozen=True, eq=False)
+class Entries:
+    """Constraint number i owns entries `starts[i]:starts[i+1]`; `budgets` are the entries that are budgets."""
+
+    starts: Array
+    scalar: tuple[bool, ...]
+    budgets: Array
+
+    def owner(self, entry: Array | int) -> Array:
+        return np.searchsorted(self.starts, entry, side="right") - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    data: Design
+    count: int
+    loss_weight: float
+    terms: tuple[Term, ...]
+    bounds: Limits  # on single coefficients
+    rows: Limits  # on combinations
+    limits: Array  # members × budgets
+    entries: Entries
+    shared: dict[str, Any] = field(default_factory=dict)  # what is prepared once for all members
+
+    @property
+    def loss(self) -> Loss:
+        return self.data.setup.loss
+
+    @cached_property
+    def penalties(self) -> list[Term]:
+        return [term for term in self.terms if term.budget is None]
+
+    @property
+    def budgets(self) -> int:
+        return self.limits.shape[1]
+
+    @property
+    def constrained(self) -> bool:
+        return bool(len(self.bounds) or len(self.rows) or self.budgets)
+
+    @cached_property
+    def has_custom(self) -> bool:
+        return any(isinstance(term.atom, Custom) for term in self.terms)
+
+    @cached_property
+    def is_qp(self) -> bool:
+        return all(term.atom.polyhedral or (term.atom.degree == 2 and term.budget is None) for term in self.terms)
+
+    def take(self, members: Members) -> Problem:
+        """Some of the members."""
+        count = len(range(self.count)[members]) if isinstance(members, slice) else len(members)
+        if count == self.count:
+            return self
+        data = self.data if len(self.data.level) == 1 else self.data.with_targets(self.data.targets[members])
+        terms = tuple(replace(term, strength=of_members(term.strength, members)) for term in self.terms)
+        bounds, rows, limits = self.bounds.take(members), self.rows.take(members), of_members(self.limits, members)
+        return Problem(data, count, self.loss_weight, terms, bounds, rows, limits, self.entries, self.shared)
+
+    def changed(self, **parts: Any) -> Problem:
+        """Another problem, which shares nothing that was prepared for this one."""
+        return replace(self, shared={}, **parts)
+
+    def with_box(self, lower: Array, upper: Array) -> Problem:
+        """With these bounds on all coefficients in place of its own."""
+        return self.changed(bounds=Limits(Affine.picking(np.arange(self.data.m), self.data.m), lower, upper, np.zeros(self.data.m, np.intp)))
+
+    def member(self, k: int) -> Problem:
+        return self.take(slice(k, k + 1))
+
+    def penalty(self, points: Array) -> Array:
+        return sum((term.value(points) for term in self.penalties), np.zeros(len(points)))
+
+    def spent(self, points: Array) -> Array:
+        """How much of each budget the points use."""
+        spent = np.zeros((len(points), self.budgets))
+        for term in self.terms:
+            if term.budget is not None:
+                spent[:, term.budget] += term.value(points)
+        return spent
+
+    def objective(self, points: Array) -> Array:
+        return self.data.sweep(points).value + self.penalty(points)
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        """The tightest bounds on each coefficient."""
+        bounds, width = self.bounds, self.data.m
+        lower, upper = np.full((len(bounds.lower), width), -np.inf), np.full((len(bounds.upper), width), np.inf)
+        if bounds.map.distinct:
+            lower[:, bounds.map.span], upper[:, bounds.map.span] = bounds.lower, bounds.upper
+        else:
+            np.maximum.at(lower.T, bounds.map.columns, bounds.lower.T)
+            np.minimum.at(upper.T, bounds.map.columns, bounds.upper.T)
+        return lower, upper

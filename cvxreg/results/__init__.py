@@ -1,0 +1,1 @@
+"""What calls return: frozen, picklable records that hold no training data."""

@@ -1,0 +1,37 @@
+"""Array types and the few array helpers that every layer uses."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Members = Array | slice
+"""Which members of a batch."""
+
+EPS = float(np.finfo(np.float64).eps)
+TINY = 1e-300
+
+
+def of_members(values: Array, members: Members) -> Array:
+    """Rows of a per-member array. An array of one row is shared by all members."""
+    return values if len(values) == 1 else values[members]
+
+
+def side_by_side(parts: list[Array]) -> Array:
+    """Per-member arrays joined along their second axis."""
+    if len(parts) < 2:
+        return parts[0] if parts else np.zeros((1, 0))
+    count = max(map(len, parts))
+    return np.concatenate([part if len(part) == count else part.repeat(count, axis=0) for part in parts], axis=1)
+
+
+def read_only(values: Array) -> Array:
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def or_else(values: Array, fallback: Array | float) -> Array:
+    """`values` where positive, and `fallback` elsewhere: a scale that is safe to divide by."""
+    return np.where(values > 0, values, fallback)

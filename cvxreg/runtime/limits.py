@@ -1,0 +1,71 @@
+"""Limits on time and memory."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
+
+import numpy as np
+
+from cvxreg.errors import DataError
+
+Result = TypeVar("Result")
+
+
+class Clock:
+    """The time left to one call. Kernels poll `stop[0]`; Python loops poll `expired`."""
+
+    def __init__(self, seconds: float | None = None) -> None:
+        self._end = math.inf if seconds is None else time.monotonic() + seconds
+        self.stop = np.zeros(1, dtype=np.int64)
+
+    @property
+    def remaining(self) -> float:
+        return 0.0 if self.stop[0] else max(self._end - time.monotonic(), 0.0)
+
+    @property
+    def expired(self) -> bool:
+        return self.remaining == 0
+
+    def cancel(self) -> None:
+        self.stop[0] = 1
+
+    def watch(self, work: Callable[[], Result], *, abandon: bool = False) -> Result:
+        """Run compiled code in a thread, so that this one can hear Ctrl-C and see time run out.
+
+        Code that does not poll `stop` is left to finish by itself, with `abandon`, and TimeoutError is raised.
+        """
+        future: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            while not wait([future], timeout=0.02).done:
+                if self.expired:
+                    self.cancel()
+                    if abandon:
+                        raise TimeoutError
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+        return future.result()
+
+
+def require_memory(numbers: float, what: str, fix: str) -> None:
+    """Refuse, before anything is allocated, to hold more float64 numbers than there is room for."""
+    if numbers < 2**24:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if 8 * numbers > free:
+        raise DataError(
+            f"{what} needs about {8 * numbers / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free. {fix}"
+        )

@@ -1,0 +1,136 @@
+"""A tighter gap for one point: spread its leftover over the loss and over every multiplier that can move.
+
+The spreading is a weighted least-squares solve on the columns that cannot afford their own leftover.
+The weights only steer it. Whatever it gives is then priced exactly as in `gap`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cvxreg.data.factor import Factor
+from cvxreg.data.normal_equations import NormalEquations
+from cvxreg.problem.affine import Affine
+from cvxreg.runtime.arrays import EPS, TINY, Array, or_else
+from cvxreg.verification.evidence import ROUNDING
+from cvxreg.verification.gap import MOST_DENSE, Prices
+
+
+class _Carrier(NamedTuple):
+    """Rows whose multipliers can each move by about `afford`, and the exact cost of a move."""
+
+    map: Affine
+    multipliers: Array
+    afford: Array
+    cost: Callable[[Array], float]
+
+
+def _carriers(prices: Prices, target: float) -> list[_Carrier]:
+    evidence = prices.evidence
+    problem, found = evidence.problem, []
+    if len(problem.rows):
+        rows, v, distance = problem.rows, evidence.row_multipliers[0], evidence.row_distance[0]
+        room = np.where(rows.lower[0] == rows.upper[0], np.inf, np.abs(v))  # a multiplier must keep its sign
+        found.append(_Carrier(rows.map, v, 1e-3 * room, lambda t: np.abs(t) @ distance if (np.abs(t) <= room).all() else np.inf))
+    for position, v in evidence.multipliers.items():
+        term = problem.terms[position]
+        count, strength = len(term.map), float(term.price(evidence.prices)[0])
+        if term.atom.degree == 2 and strength > 0:
+            afford = np.full(count, (target * strength) ** 0.5)
+            gap = np.abs(strength * term.map(evidence.points)[0] - v[0])
+            found.append(_Carrier(term.map, v[0], afford, lambda t, s=strength, g=gap: np.abs(t) @ (np.abs(t) / 2 + g) / s))  # type: ignore[misc]
+        elif term.atom.degree == 1 and not problem.has_custom and term.strength[0] > 0:
+            level = 2 * float(evidence.objective[0] if term.budget is None else problem.limits[0, term.budget]) + TINY
+            pull = np.broadcast_to(term.strength[0] * term.atom.coercivity, count)
+            if level < np.inf:
+                found.append(_Carrier(term.map, v[0], target * pull / max(level, 1e-100), lambda t, p=pull, c=level: c * np.abs(t / p).max()))  # type: ignore[misc]
+    return found
+
+
+def _row_weights(carrier: _Carrier, prices: Prices, target: float) -> Array:
+    """As stiff as the softest column in the row, or as its own multiplier, if the row can afford that."""
+    of, evidence = carrier.map, prices.evidence
+    softest = 1 / or_else(of.row_maximum(np.abs(of.values) / prices.data.extent[of.columns]), np.inf)
+    wanted = np.maximum(softest, np.abs(carrier.multipliers) / (evidence.sweep.slope_size[0] + target**0.5))
+    return np.minimum(1e3 * wanted, carrier.afford / target**0.5)
+
+
+def corrected(prices: Prices, target: float) -> float:
+    """A bound on what the leftover of a single point is worth, aiming for `target`."""
+    evidence, data = prices.evidence, prices.data
+    leftover, excess = evidence.leftover[0], evidence.excess[0]
+    with np.errstate(divide="ignore"):
+        afford = np.maximum(target / (data.m * prices.radius[0] + TINY), target * prices.pull[0] / (prices.level[0] + TINY))
+    afford = np.minimum(np.maximum(afford, np.sqrt(target * prices.curvature[0] / data.m)), 1e100)
+    carriers = _carriers(prices, target)
+    weights = [_row_weights(carrier, prices, target) for carrier in carriers]
+    rows = sparse.vstack([sparse.diags_array(w) @ c.map.csr for c, w in zip(carriers, weights)] or [sparse.csr_array((0, data.m))], format="csc")
+    uncertainty = evidence.uncertainty(slice(None))[0]
+    # Columns that can afford their leftover, and what the correction will spill on them, stay out of it.
+    spill = 0.0 if data.diagonal else np.linalg.norm((np.abs(leftover) + uncertainty) / data.extent) * data.size
+    chosen = excess + 10 * (uncertainty + spill) > afford
+    best = np.inf
+    for _ in range(4):
+        columns = np.flatnonzero(chosen)
+        own = np.minimum(afford[columns] / target**0.5, 1e3 * data.extent[columns] + np.sqrt(prices.curvature[0, columns]))
+        solve = _sparse_step if data.diagonal or len(columns) > MOST_DENSE else _dense_step
+        step, moved, doubt, stranded = solve(prices, columns, rows[:, columns], own)
+        point = np.zeros((1, data.m))
+        point[0, columns] = step
+        cost, extra = 0.0, np.zeros((1, data.m))
+        for carrier, weight in zip(carriers, weights):
+            move = weight**2 * carrier.map.linear(point)[0]
+            cost += carrier.cost(move)
+            carrier.map.add_adjoint(move[None], extra)
+        if not data.diagonal:
+            cost += prices.of_loss(np.array([moved]), np.array([doubt]), prices.peak(columns, step[None]))[0]
+        # The chosen columns keep only what their own weights took, and what nothing could take.
+        extra = np.abs(extra) + ROUNDING * evidence.terms
+        kept, remaining = own**2 * np.abs(step) + stranded, excess.copy()
+        extra[0, columns], remaining[columns] = 0, -np.inf
+        lift = np.array([0.0 if data.diagonal else moved + doubt])
+        spilled = remaining + extra[0] + (evidence.noise_level + lift) * data.swept_size
+        remaining[columns] = np.where(kept > 0, kept - (evidence.noise_level + lift) * data.swept_size[columns], -np.inf)
+        best = min(best, cost + prices.of_columns(remaining[None], extra, lift, np.zeros(data.m, dtype=bool))[0])
+        if best <= 100 * target or not (spilled > afford).any():
+            break
+        chosen |= spilled > afford
+    return best
+
+
+def _dense_step(prices: Prices, columns: Array, rows: Any, own: Array) -> tuple[Array, float, float, Array]:
+    """The step, the norm of `Z·step`, the doubt in that from rounding, and the leftover it cannot take."""
+    evidence, data = prices.evidence, prices.data
+    stranded = np.zeros(len(columns))
+    if not len(columns):
+        return stranded, 0.0, 0.0, stranded
+    factor = data.factor(columns)
+    root, rows = factor.root, sparse.csr_array(rows)
+    rows = rows[np.flatnonzero(abs(rows).sum(axis=1))].toarray()
+    stack = np.vstack([root, rows, np.diag(own)[own > 0]])
+    lengths = np.linalg.norm(stack, axis=0)
+    if len(stack) > len(root):
+        noise = 32 * EPS * len(columns) ** 0.5 * lengths
+        factor = Factor.of_gram(stack.T @ stack, noise) or Factor.of_rows(stack, noise)
+    leftover = evidence.leftover[:, columns]
+    step = factor.solve(leftover)[0]
+    doubt = np.linalg.norm(evidence.uncertainty(columns)[0, factor.basic] / lengths[factor.basic]) / factor.rcond
+    stranded[factor.dependent] = prices.unexplained(factor, columns, leftover)[0]
+    return step, float(np.linalg.norm(root @ step)), float(doubt), stranded
+
+
+def _sparse_step(prices: Prices, columns: Array, rows: Any, own: Array) -> tuple[Array, float, float, Array]:
+    """The same by a sparse factor, refined until the equations hold to rounding."""
+    evidence, data = prices.evidence, prices.data
+    extra = rows.T @ rows + sparse.diags_array(own**2)
+    leftover = evidence.leftover[0, columns]
+    step, remains = NormalEquations(None if data.diagonal else data, columns, extra).solve(leftover)
+    point = np.zeros((1, data.m))
+    point[0, columns] = step
+    allowed = 4 * evidence.uncertainty(columns)[0] + evidence.sweep.slope_size[0] * data.noise[columns]
+    moved = float(np.sqrt(data.average(data.fitted(point) ** 2))[0])
+    return step, moved, 0.0, np.maximum(np.abs(remains) - allowed - ROUNDING * (abs(extra) @ np.abs(step)), 0)

@@ -1,0 +1,176 @@
+"""Everything the certificate measures at a point, given multipliers that it first makes admissible.
+
+With admissible multipliers, convexity gives, for every feasible `x + Δ`,
+
+    objective(x + Δ) >= objective(x) − slack + leftover·Δ + (growth of the curved terms along Δ).
+
+`slack` adds up how far each term lies above its tangent, and `leftover` is the gradient that nothing cancels.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from cvxreg.data.design import Sweep
+from cvxreg.problem.atoms import Custom
+from cvxreg.problem.problem import Problem, Term
+from cvxreg.problem.scaling import radius
+from cvxreg.problem.separable import Separable
+from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import EPS, TINY, Array
+from cvxreg.verification.feasibility import budget_magnitude
+
+ROUNDING = 8 * EPS  # allowed for each computed gradient entry, relative to its terms
+_MOST_CANCELLATION = 1e11  # an answer may not raise its own floor by terms that cancel further than this
+
+
+class Evidence:
+    def __init__(self, problem: Problem, solution: Solution, *, precise: bool = False) -> None:
+        from cvxreg.verification.kernels import balance
+
+        self.problem, self.points = problem, np.ascontiguousarray(solution.points)
+        data, loss, points = problem.data, problem.loss, self.points
+        self.slopes = None if solution.slopes is None else np.clip(solution.slopes, loss.low, loss.high)
+        sweep = data.precise_sweep(points, slopes=self.slopes) if precise else None
+        self.precise = sweep is not None
+        self.sweep: Sweep = sweep or data.sweep(points, slopes=self.slopes)
+        self.objective = self.sweep.value + problem.penalty(points)
+        self.reference = np.maximum(np.abs(self.objective), 1e-6 * data.null_loss)
+        self.radius = radius(problem)
+        self.prices = np.maximum(solution.prices, 0)
+        self.separable = costs = Separable.of(problem, self.prices)
+        self.slack, self.complementarity = np.zeros((2, len(points)))
+        self.loosest = np.full(len(points), -1)  # the constraint entry with the most slack under a multiplier
+        self.rounding = self._fitted_rounding()
+        self.floor = self.rounding**2 / (2 * loss.width) if loss.width else max(loss.high, -loss.low) * self.rounding
+        self._slope_scale = np.minimum(np.sqrt(2 * self.reference) if loss.width else np.ones(len(points)), max(loss.high, -loss.low))
+
+        self.leftover = self.sweep.gradient
+        self.terms = np.abs(self.leftover) if self.precise else np.zeros((1, data.m))  # sizes of what is summed
+        self.multipliers: dict[int, Array] = {}
+        if costs.ridge.any():
+            self.leftover += (ridge := costs.ridge * points) + costs.tilt
+            self.terms = self.terms + np.abs(ridge) + np.abs(costs.tilt)
+        slacks = [self._add_term(i, term, solution) for i, term in enumerate(problem.terms)]
+        if len(problem.rows):
+            self._add_rows(solution.rows)
+        if problem.budgets:
+            self._add_budgets()
+        if self.slopes is not None:
+            residual = data.response - data.fitted(points)
+            slack = data.average(residual * (np.where(residual > 0, loss.high, loss.low) - self.slopes))
+            self._add_slack(slack, self._slope_scale * data.spread, self.floor)
+        for term, slack in zip(problem.terms, slacks):
+            if slack is not None:
+                self._add_slack(slack, self._work_on(term.map.columns), self.floor)
+
+        members = np.empty((len(points), 5))
+        members[:, 0] = np.maximum(self._slope_scale, self.sweep.slope_size)
+        members[:, 1], members[:, 2] = self.rounding / loss.width if loss.width else 0.0, data.spread
+        self.excess = np.empty_like(points)
+        self.pressure = np.empty((len(points) if len(problem.bounds) else 0, data.m))
+        balance(
+            points, self.leftover, costs.weight, costs.kink, costs.lower, costs.upper,
+            self.terms, data.size, costs.ridge, self.radius, members, self.excess, self.pressure,
+        )  # fmt: skip
+        self.stationarity = np.maximum(members[:, 3], self.complementarity)
+        self.column = np.where(members[:, 3] >= self.complementarity, members[:, 4], -1).astype(np.intp)
+
+    def _fitted_rounding(self) -> Array:
+        """How far rounding the coefficients and the intercept to float64 can move the fitted values."""
+        data, sizes = self.problem.data, np.abs(self.points)
+        if data.diagonal:
+            return 2 * EPS * np.sqrt(sizes**2 @ data.mean)
+        cancelling = np.minimum(sizes @ data.size, _MOST_CANCELLATION * (data.spread + np.sqrt(2 * self.sweep.value)))
+        return 2 * EPS * (cancelling + sizes[:, : data.p] @ np.abs(data.shift) + np.abs(data.level))
+
+    @cached_property
+    def reach(self) -> Array:
+        """The scale on which each coefficient can move."""
+        data = self.problem.data
+        natural = data.spread[:, None] / (1.0 if data.diagonal else data.extent)
+        return np.minimum(natural, self.radius) + np.abs(self.points)
+
+    def _work_on(self, columns: Array) -> Array:
+        """The most that one of these columns' forces does over its reach: the scale for a term's slack."""
+        data = self.problem.data
+        work = (data.size * self._slope_scale[:, None] + self.terms) * self.reach
+        return work[:, columns].max(axis=1, initial=0.0)
+
+    def _add_slack(self, slack: Array, scale: Array, rounding: Array, entry: Array | int = -1) -> None:
+        self.slack += slack
+        if (slack > rounding).any():
+            relative = (slack - rounding) / (scale + slack + TINY)
+            self.loosest = np.where(relative > self.complementarity, entry, self.loosest)
+            self.complementarity = np.maximum(self.complementarity, relative)
+
+    def _add_force(self, of: Term | None, multipliers: Array) -> None:
+        affine = self.problem.rows.map if of is None else of.map
+        if len(self.terms) < len(self.points):
+            self.terms = self.terms.repeat(len(self.points), axis=0)
+        affine.add_adjoint(multipliers, self.leftover)
+        affine.add_adjoint(multipliers, self.terms, absolute=True)
+
+    def _add_term(self, position: int, term: Term, solution: Solution) -> Array | None:
+        """Add the term's force and its share of the floor, and return its slack."""
+        of, atom, strength = term.map, term.atom, term.price(self.prices)
+        if atom.degree and (of.shifted or not of.unit):
+            self.floor += strength * atom.value(2 * EPS * (of.magnitude(self.points) + np.abs(of.offset)))
+        if term.folded:
+            return None
+        strength = np.broadcast_to(strength, len(self.points))
+        v = self.multipliers[position] = atom.admissible(solution.terms[position], strength)
+        self._add_force(term, v)
+        if isinstance(atom, Custom):
+            from cvxreg.verification.reformulated import custom_slack
+
+            return custom_slack(atom, of(self.points), v, strength, of.magnitude(self.neighbourhood))
+        return np.maximum(atom.slack(of(self.points), v, strength), 0)
+
+    @cached_property
+    def neighbourhood(self) -> Array:
+        """With a custom term, the gap covers this distance from each coefficient; see `reformulated`."""
+        data = self.problem.data
+        extent = np.ones(data.m) if data.diagonal else data.extent
+        largest = np.abs(self.points * extent).max(axis=1, keepdims=True)
+        return np.minimum(np.maximum(largest, 0.1 * data.spread[:, None]) / extent, self.radius)
+
+    def _add_rows(self, proposed: Array) -> None:
+        rows = self.problem.rows
+        z = rows.map.linear(self.points)
+        bound = np.where(proposed > 0, rows.upper, rows.lower)
+        usable = np.isfinite(bound)
+        self.row_multipliers = v = np.where(usable, proposed, 0.0)
+        self.row_distance = np.abs(np.where(usable, bound, z) - z)
+        self._add_force(None, v)
+        slacks, rounding = np.abs(v) * self.row_distance, 4 * EPS * (np.abs(v) * rows.map.magnitude(self.points)).sum(axis=1)
+        self.floor += rounding
+        slack = slacks.sum(axis=1)
+        if (slack > rounding).any():
+            self._add_slack(slack, self._work_on(rows.map.columns), rounding, rows.entry[slacks.argmax(axis=1)])
+        else:
+            self.slack += slack
+
+    def _add_budgets(self) -> None:
+        problem = self.problem
+        unspent = np.abs(np.where(self.prices > 0, problem.limits, 0) - np.where(self.prices > 0, problem.spent(self.points), 0))
+        rounding = 4 * EPS * self.prices * budget_magnitude(problem, self.points)
+        self.floor += rounding.sum(axis=1)
+        for k, entry in enumerate(problem.entries.budgets):
+            scale = self.prices[:, k] * np.abs(np.nan_to_num(problem.limits[:, k], posinf=0.0))
+            columns = np.concatenate([t.map.columns for t in problem.terms if t.budget == k] or [np.zeros(0, np.intp)])
+            self._add_slack(self.prices[:, k] * unspent[:, k], scale + self._work_on(columns), rounding[:, k], entry)
+
+    def held(self) -> Array:
+        data = self.problem.data
+        return self.excess < -1e-10 * (self.terms + data.size * (self._slope_scale + 1e-3 * data.spread)[:, None])
+
+    def uncertainty(self, columns: Array | slice) -> Array:
+        """The rounding allowed for on these entries of `leftover`."""
+        return self.noise_level[:, None] * self.problem.data.swept_size[columns] + ROUNDING * self.terms[:, columns]
+
+    @cached_property
+    def noise_level(self) -> Array:
+        return ROUNDING * self.sweep.slope_size * (EPS if self.precise else 1.0)

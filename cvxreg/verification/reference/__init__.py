@@ -1,0 +1,1 @@
+"""Short textbook solvers, written to be read, that cross-check the engines."""

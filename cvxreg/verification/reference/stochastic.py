@@ -1,0 +1,70 @@
+"""Stochastic gradient descent: the least-mean-squares rule, one row or one small batch at a time."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data.summary import Summary
+from cvxreg.errors import ModelError
+from cvxreg.problem.problem import Problem
+from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.threads import spans
+from cvxreg.verification.reference.proximal import Standardised, checked_rate, diverged
+
+_BLOCK = 2**17  # numbers in the rows that are written out at one time
+_STEPS = 1_000_000  # by default, about so many rows are visited
+
+
+@np.errstate(all="ignore")
+def descend_stochastically(
+    problem: Problem, *, batch_size: int = 1, learning_rate: float | None = None, epochs: int | None = None,
+    schedule: str | None = None, average: bool = False, shuffle: bool = True, standardize: bool = True, random_state: Any = None,
+) -> tuple[Array, Array, bool]:  # fmt: skip
+    """The point, the objective after each epoch, and whether it is shown to be within 1e-3 of the optimum."""
+    from cvxreg.verification.reference.kernels import steps
+
+    data, loss, scaled = problem.data, problem.loss, Standardised(problem, standardize)
+    if data.diagonal or isinstance(data, Summary):
+        raise ModelError("SGD visits the rows of X, so it needs them in memory")
+    if (schedule := schedule or ("decay" if learning_rate is None else "constant")) not in ("constant", "decay"):
+        raise ModelError(f"schedule is 'constant' or 'decay'; got {schedule!r}.")
+    counted = np.arange(data.n) if data.weights is None else np.flatnonzero(data.weights)
+    weights, batch = data.row_weights * len(counted), min(batch_size, len(counted))
+    least, greatest = scaled.curvatures()
+    safe = 1 / (greatest + float(((data.size * scaled.unit) ** 2).sum()) / batch)
+    rate = safe / 2 if learning_rate is None else checked_rate(learning_rate)
+    visits = _STEPS * min(batch, 10) * min(1, 100 / data.m)
+    epochs = epochs or int(np.clip(visits / len(counted), 5, 3000))
+    per_epoch, generator = -(-len(counted) // batch), np.random.default_rng(random_state)
+    u = scaled.proximal(np.zeros(data.m), 0.0)
+    total, direction, done, averaged, history = np.zeros(data.m), np.zeros(data.m), 0, 0, []
+    blocks = spans(len(counted), max(_BLOCK // data.m // batch, 1) * batch)
+
+    def written_out(picked: Array) -> tuple[Array, Array, Array]:
+        rows = data.matrix(picked)
+        return rows.toarray() - data.lean if data.sparse else np.ascontiguousarray(rows), data.response[0, picked], weights[picked]
+
+    worst = 1e6 * (float(data.response_size[0]) + float(np.abs(u * scaled.unit) @ data.size)) ** 2 + 1e6 * float(problem.penalty(scaled.point(u)[None])[0])
+    with ThreadPoolExecutor(1) as reader:  # the next block is fetched while this one is stepped through
+        for epoch in range(epochs):
+            order = generator.permutation(counted) if shuffle else counted
+            averaging, block = average and epoch >= epochs // 2, written_out(order[blocks[0]])
+            for following in [*blocks[1:], None]:
+                fetch = following and reader.submit(written_out, order[following])
+                number = done + np.arange(-(-len(block[0]) // batch))
+                rates = rate * (1 - number / (epochs * per_epoch)) ** (3 if schedule == "decay" else 0)
+                steps(
+                    *block, scaled.unit, batch, rates, learning_rate is None, loss.low, loss.high,
+                    scaled.table, scaled.limits, scaled.plain, u, total if averaging else total[:0], direction,
+                )  # fmt: skip
+                done, averaged, block = done + len(rates), averaged + len(rates) * averaging, fetch.result() if fetch else block
+            result = total / averaged if averaging else u
+            objective, gradient = scaled.evaluate(result)
+            history.append(objective)
+            if not objective <= worst:
+                raise diverged(rate, safe)
+    move = scaled.proximal(result - gradient / greatest, 1 / greatest) - result
+    return scaled.point(result), np.array(history), scaled.within(1e-3, objective, move, 1 / greatest, least)

@@ -1,0 +1,1 @@
+"""The jobs that need both the engines and the certificate."""

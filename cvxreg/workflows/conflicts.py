@@ -1,0 +1,65 @@
+"""Why a problem is infeasible: a minimal set of constraints, and how far each would have to give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from cvxreg.errors import InfeasibleError
+from cvxreg.problem.problem import Limits, Problem
+from cvxreg.results.display import some
+from cvxreg.workflows.solving import feasible
+
+_MOST_LOOSENINGS = 10
+
+
+def _only(problem: Problem, kept: list[int]) -> Problem:
+    owner = problem.entries.owner
+    bounds, rows = (limits.only(np.isin(owner(limits.entry), kept)) for limits in (problem.bounds, problem.rows))
+    return problem.changed(bounds=bounds, rows=rows, limits=np.where(np.isin(owner(problem.entries.budgets), kept), problem.limits, np.inf))
+
+
+def _loosened(problem: Problem, constraint: int, amount: float) -> Problem:
+    owner = problem.entries.owner
+
+    def widen(limits: Limits) -> Limits:
+        by = amount * (owner(limits.entry) == constraint) / (np.abs(limits.map.values) if limits is problem.bounds else 1.0)
+        return replace(limits, lower=limits.lower - by, upper=limits.upper + by)
+
+    limits = problem.limits + amount * (owner(problem.entries.budgets) == constraint)
+    return problem.changed(bounds=widen(problem.bounds), rows=widen(problem.rows), limits=limits)
+
+
+def _needed(problem: Problem, settled: list[int], candidates: list[int]) -> list[int]:
+    """A minimal part of `candidates` that conflicts with `settled`, by halving (Junker's QuickXplain)."""
+    if settled and not feasible(_only(problem, settled)):
+        return []
+    if len(candidates) == 1:
+        return candidates
+    first, second = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
+    from_second = _needed(problem, settled + first, second)
+    return _needed(problem, settled + from_second, first) + from_second
+
+
+def threshold(holds: Callable[[float], bool], low: float = 1e-100, high: float = 1e100) -> float:
+    """The least positive value at which a monotone test holds, to nine digits."""
+    while high > low * (1 + 1e-9):
+        middle = (low * high) ** 0.5 if high < 1e6 * low or not low < 1 < high else 1.0
+        if low >= 1 and high > 1e6 * low:  # work outward from 1, so that no absurd value is tried needlessly
+            middle = 1e3 * low
+        elif high <= 1 and high > 1e6 * low:
+            middle = 1e-3 * high
+        low, high = (low, middle) if holds(middle) else (middle, high)
+    return high
+
+
+def infeasible_error(problem: Problem, names: tuple[str, ...]) -> InfeasibleError:
+    conflict = _needed(problem, [], list(range(len(names))))
+    core = _only(problem, conflict)
+    loosening = {names[k]: threshold(lambda amount, k=k: feasible(_loosened(core, k, amount))) for k in conflict[:_MOST_LOOSENINGS]}  # type: ignore[misc]
+    fixes = ", or ".join(f"{name!r} by {amount:.6g}" for name, amount in loosening.items())
+    what = "cannot hold" if len(conflict) == 1 else "cannot hold together"
+    listed = some([repr(names[k]) for k in conflict], _MOST_LOOSENINGS)
+    return InfeasibleError(f"These constraints {what}: {listed}. Drop one, or loosen {fixes}.", [names[k] for k in conflict], loosening)

@@ -1,0 +1,74 @@
+"""Whether a problem's constraints can hold, decided without its data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from cvxreg.data.columns import Columns
+from cvxreg.data.dense import Dense
+from cvxreg.data.design import Setup
+from cvxreg.data.inputs import Rows, Table
+from cvxreg.engines.active_set import engine as active_set
+from cvxreg.engines.base import Run
+from cvxreg.engines.quadratic import Quadratic
+from cvxreg.language.loss import Loss
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.quadratic_program import to_qp
+from cvxreg.runtime.arrays import Array
+
+
+def contradictory(problem: Problem) -> Array:
+    """The members in which some lower limit lies above its upper one."""
+    found = np.zeros(problem.count, dtype=bool)
+    if len(problem.bounds):
+        found |= (problem.box[0] > problem.box[1]).any(axis=1)
+    if len(problem.rows):
+        found |= (problem.rows.lower > problem.rows.upper).any(axis=1)
+    if problem.budgets and not problem.has_custom:
+        found |= (problem.limits < 0).any(axis=1)
+    return found
+
+
+def _without_loss(problem: Problem) -> Problem:
+    """One row of zeros in place of the data, which lends only its scales."""
+    data = problem.data
+    table = Table(np.zeros((1, data.m)), Columns(data.m), np.zeros(data.m))
+    blank = Dense(Rows(table, np.zeros((1, 1)), None), Setup(Loss(), False, False))
+    blank.extent, blank.spread = (np.ones(data.m) if data.diagonal else data.extent), data.spread
+    return problem.changed(data=blank)
+
+
+def _with_budgets(problem: Problem, kept: list[int], minimised: int | None = None) -> Problem:
+    terms = [term for term in problem.terms if term.budget in kept]
+    terms += [replace(term, budget=None) for term in problem.terms if minimised is not None and term.budget == minimised]
+    return problem.changed(terms=tuple(terms), limits=np.where(np.isin(np.arange(problem.budgets), kept), problem.limits, np.inf))
+
+
+def _polyhedron_is_feasible(problem: Problem) -> bool:
+    if not active_set.not_polyhedral(problem):
+        zero = np.zeros(problem.data.m)
+        return active_set.minimise(problem, Quadratic(None, zero, zero[None], np.zeros(1), None), zero, Run())[1][0] >= 0
+    from scipy.optimize import Bounds, LinearConstraint, milp
+
+    _, costs, matrix, lower, upper = to_qp(problem)
+    return milp(0 * costs, constraints=LinearConstraint(matrix, lower, upper), bounds=Bounds()).status != 2
+
+
+def is_feasible(problem: Problem, least: Callable[[Problem], float]) -> bool:
+    """For one member. Curved budgets are added one by one: each must exceed the least that it can spend."""
+    if contradictory(problem)[0]:
+        return False
+    blank = _without_loss(problem)
+    curved = sorted({term.budget for term in problem.terms if term.budget is not None and not term.atom.polyhedral})
+    kept = [k for k in range(problem.budgets) if k not in curved]
+    if not _polyhedron_is_feasible(_with_budgets(blank, kept)):
+        return False
+    for k in curved:
+        limit = problem.limits[0, k]
+        if limit < np.inf and least(_with_budgets(blank, kept, k)) > limit + 1e-12 * abs(limit):
+            return False
+        kept.append(k)
+    return True

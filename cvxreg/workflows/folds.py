@@ -1,0 +1,104 @@
+"""The training and held-out parts of cross-validation, as rows or as summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data.chunks import Chunks
+from cvxreg.data.inputs import Rows, is_dask, require_aligned, require_finite
+from cvxreg.data.moments import Moments
+from cvxreg.errors import DataError, ModelError
+from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.threads import in_threads
+from cvxreg.workflows.options import require_count
+
+Source = Rows | Moments
+
+
+@dataclass(frozen=True)
+class Folds:
+    """`whole` is all the data in the form that the folds have. Each fold makes its (training, held-out) on call."""
+
+    whole: Source
+    rows: Rows | None
+    pairs: list[Callable[[], tuple[Source, Source]]]
+
+
+def _splits(rows: Rows, cv: Any, groups: Any) -> list[tuple[Array, Array]]:
+    from sklearn.model_selection import GroupKFold, KFold
+
+    if groups is not None:
+        index = None if rows.table is None else rows.table.index
+        require_aligned({"X": (rows.count, index), "groups": (len(groups), groups.index if hasattr(groups, "iloc") else None)})
+        groups = np.asarray(groups)
+    if isinstance(cv, Integral):
+        cv = (KFold if groups is None else GroupKFold)(require_count(cv, "cv", 2), shuffle=True, random_state=0)
+    elif isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise ModelError(f"cv is a number of folds, a scikit-learn splitter, or (train, test) pairs; got {cv!r}.")
+    positions = np.arange(rows.count)
+    try:
+        stand_in = positions[:, None] if rows.table is None else rows.table.values
+        pairs = cv.split(stand_in, rows.targets[0], groups) if hasattr(cv, "split") else cv
+        splits = [(positions[train], positions[test]) for train, test in pairs]
+    except (ValueError, IndexError, TypeError) as error:
+        raise DataError(f"The rows cannot be split as cv asks: {error}") from error
+    if not splits:
+        raise ModelError("cv gave no folds. If it is a generator, it may have been used up.")
+    for number, parts in enumerate(splits):
+        if not all(len(part) and (rows.weights is None or rows.weights[part].any()) for part in parts):
+            raise DataError(f"Fold {number} has no rows with weight on one of its sides. Use fewer folds.")
+    return splits
+
+
+def _is_partition(splits: list[tuple[Array, Array]], count: int) -> bool:
+    def covers(*parts: Array) -> bool:
+        return sum(map(len, parts)) == count and bool(np.bincount(np.concatenate(parts), minlength=count).all())
+
+    return covers(*(test for _, test in splits)) and all(covers(*split) for split in splits)
+
+
+def _from_summaries(summaries: list[Moments], rows: Rows | None = None) -> Folds:
+    if len(summaries) < 2:
+        raise DataError("Cross-validation needs a list of at least two Moments, one for each fold.")
+    summaries = [summary.ordered(summaries[0].columns) for summary in summaries]
+    # Running sums from both ends give every fold's complement in one more merge.
+    before, after = [summaries[0]], [summaries[-1]]
+    for first, last in zip(summaries[1:], summaries[-2:0:-1]):
+        before.append(before[-1] + first)
+        after.append(after[-1] + last)
+    after.reverse()
+
+    def pair(k: int) -> tuple[Source, Source]:
+        return after[0] if k == 0 else before[-1] if k == len(after) else before[k - 1] + after[k], summaries[k]
+
+    return Folds(before[-1] + summaries[-1], rows, [partial(pair, k) for k in range(len(summaries))])
+
+
+def make_folds(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, summaries_suffice: bool) -> Folds:
+    """`summaries_suffice` for squared loss scored by itself."""
+    given = isinstance(X, Moments) or (isinstance(X, list | tuple) and any(isinstance(part, Moments) for part in X))
+    if (given or is_dask(X)) and not (summaries_suffice and groups is None and isinstance(cv, Integral)):
+        raise ModelError("Without the rows in memory, cv takes squared loss and a number of folds, and no groups or scoring. Pass a list of Moments to choose the folds.")
+    if given:
+        if y is not None or sample_weight is not None:
+            raise DataError("The Moments already hold y and the weights; pass them alone, and the grid as grid=.")
+        return _from_summaries([X] if isinstance(X, Moments) else list(X))
+    if is_dask(X):
+        return _from_summaries(Chunks(X, y, sample_weight).folds(require_count(cv, "cv", 2)))
+    rows = Rows.read(X, y, sample_weight)
+    splits, table = _splits(rows, cv, groups), rows.table
+    if summaries_suffice and table is not None and isinstance(table.values, np.ndarray):
+        tall = rows.count > max(2000, 3 * len(splits) * table.columns.count) and table.columns.count <= 2000
+        if tall and _is_partition(splits, rows.count):
+            try:
+                return _from_summaries(list(in_threads(lambda split: Moments.of_rows(rows.take(split[1])), splits)), rows)
+            except DataError:
+                require_finite(table)  # names the row as the user counts it
+                raise
+    return Folds(rows, rows, [partial(lambda train, test: (rows.take(train), rows.take(test)), *split) for split in splits])

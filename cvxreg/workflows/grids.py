@@ -1,0 +1,91 @@
+"""The values to sweep: the user's, or 100 that run down from where the solution stops changing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data.design import Design
+from cvxreg.errors import ModelError
+from cvxreg.language.declaration import Declaration
+from cvxreg.language.params import param_value
+from cvxreg.problem.binding import bind
+from cvxreg.problem.problem import Problem
+from cvxreg.runtime.arrays import Array
+from cvxreg.workflows.conflicts import infeasible_error, threshold
+from cvxreg.workflows.options import Options
+from cvxreg.workflows.solving import feasible, solve
+from cvxreg.workflows.strengths import NO_EFFECT, Strengths
+
+__all__ = ["NO_EFFECT", "is_strength", "resolve_grid"]
+
+POINTS = 100
+_MOST_POINTS = 1_000_000
+
+
+def is_strength(model: Declaration, name: str) -> bool:
+    return any(name in penalty.strength.names for penalty in model.objective.penalties)
+
+
+def resolve_grid(model: Declaration, data: Design, grid: Any) -> dict[str, Array]:
+    """Each free Param's value at every point. A dict gives the product of its entries, the last varying fastest."""
+    if not model.params:
+        raise ModelError("The model has no Param to tune. Write the strength as one: Param('lam') * l1(w).")
+    if not isinstance(grid, Mapping):
+        if len(model.params) > 1:
+            raise ModelError(f"The model has the Params {', '.join(model.params)}. Bind all but one, or give the grid as a dict of each one's values.")
+        grid = {model.params[0]: grid}
+    model.check_params(grid)
+    if missing := [name for name in model.params if name not in grid]:
+        raise ModelError(f"The grid has no values for Param {missing[0]!r}. Add them (None for automatic ones), or bind it.")
+    axes = {name: _read_values(name, values) for name, values in grid.items() if values is not None}
+    automatic = [name for name in grid if name not in axes]
+    if len(automatic) > 1:
+        raise ModelError(f"Only one Param can have an automatic grid; give values for {automatic[1]!r}.")
+    if (count := math.prod(map(len, axes.values())) * POINTS ** len(automatic)) > _MOST_POINTS:
+        raise ModelError(f"The grid has {count:,} points; the limit is {_MOST_POINTS:,}. Use fewer values.")
+    product = dict(zip(axes, (mesh.ravel() for mesh in np.meshgrid(*axes.values(), indexing="ij"))))
+    if not automatic:
+        return product
+    settings = [dict(zip(product, values)) for values in zip(*product.values())] or [{}]
+    swept = [_automatic(model.bind(**setting), data, automatic[0]) for setting in settings]
+    return {name: values.repeat(POINTS) for name, values in product.items()} | {automatic[0]: np.concatenate(swept)}
+
+
+def _read_values(name: str, values: Any) -> Array:
+    if isinstance(values, str) or not np.iterable(values) or not len(values := list(values)):
+        raise ModelError(f"The grid for {name!r} is a list of values, such as [1.0, 0.1, 0.01]; got {values!r}.")
+    return np.array([param_value(name, value) for value in values])
+
+
+def _automatic(model: Declaration, data: Design, name: str) -> Array:
+    if is_strength(model, name):
+        return np.geomspace(*Strengths(model, data, name).span(), POINTS)
+
+    def at(value: float) -> Problem:
+        return bind(model, data, {name: np.array([value])})
+
+    def slacks(problem: Problem, point: Array) -> Array:
+        parts = [problem.limits - problem.spent(point)]
+        for limits, z in ((problem.bounds, point[:, problem.bounds.map.columns]), (problem.rows, problem.rows.map.linear(point))):
+            parts += [z - limits.lower, limits.upper - z]
+        return np.concatenate(parts, axis=1)[0]
+
+    origin = np.zeros((1, data.m))
+    with np.errstate(invalid="ignore"):
+        rates = np.nan_to_num(slacks(at(1.0), origin) - slacks(at(0.0), origin))
+    if (rates < 0).any() or not rates.any():
+        raise ModelError(f"There is no automatic grid for {name!r}, which does more than loosen a bound. Give its values.")
+    solved = solve(at(np.inf), Options())
+    if solved.infeasible[0]:
+        raise infeasible_error(at(np.inf), model.constraint_names)
+    top = float((-slacks(at(0.0), solved.solution.points)[rates > 0] / rates[rates > 0]).max())
+    if not top > 0:
+        raise ModelError(f"The bound {name!r} never binds on these data, so there is nothing to tune.")
+    bottom = top / POINTS
+    if not feasible(at(bottom)):
+        bottom = min(threshold(lambda value: feasible(at(value)), bottom, top) * (1 + 1e-6), top)
+    return np.linspace(top, bottom, POINTS)

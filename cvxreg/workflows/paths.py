@@ -1,0 +1,64 @@
+"""A model solved along a grid of its Params, each point started from the one before."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from cvxreg.data.design import Design
+from cvxreg.problem.binding import bind
+from cvxreg.problem.problem import Problem
+from cvxreg.results.fits import Fits
+from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.limits import require_memory
+from cvxreg.runtime.threads import spans
+from cvxreg.workflows.batches import collect
+from cvxreg.workflows.fitting import start_of
+from cvxreg.workflows.grids import NO_EFFECT, resolve_grid
+from cvxreg.workflows.options import Options
+from cvxreg.workflows.reporting import Piece, failures, refuse, to_fits
+from cvxreg.workflows.solving import engines_for, solve
+
+if TYPE_CHECKING:
+    from cvxreg.model import Model
+
+_BATCHED = ("lapack", "active_set", "descent")  # the engines that gain from seeing many members at once
+_PIECE = 2**22  # numbers in one piece's arrays
+
+
+def solve_path(model: Model, data: Design, values: dict[str, Array], options: Options) -> tuple[Problem, list[Piece]]:
+    count = len(next(iter(values.values())))
+    require_memory(4 * count * data.m, f"A path of {count:,} fits", "Use a shorter grid.")
+    problem = bind(model, data, values)
+    problem.shared["whole"] = problem
+    batched = next(engines_for(problem, options.engine)).name in _BATCHED
+    length = max(min(_PIECE // max(data.m, data.n if data.sparse else 1), 500), 1) if batched else 1 if data.n * data.m > 1e5 else 10
+
+    def pieces() -> Iterator[Piece]:
+        start = start_of(problem, options)
+        for members in spans(count, length):
+            part = problem.take(members)
+            solved = solve(part, options, start)
+            start = solved.solution.take(slice(-1, None)) if solved.verdicts.optimal(options.tol)[-1] else None
+            yield Piece.of(model, part, solved, options)
+
+    found = collect(pieces(), len(spans(count, length)), "path", options)
+    problem.shared.clear()
+    return problem, found
+
+
+def path(model: Model, data: Design, grid: Any, options: Options) -> Fits:
+    values = resolve_grid(model, data, grid)
+    problem, pieces = solve_path(model, data, values, options)
+    fits = to_fits(model, "path", pieces, problem.member(0), values)
+    if message := failures(pieces, options):
+        refuse(message, fits, options)
+    warn_if_constant(fits, problem)
+    return fits
+
+
+def warn_if_constant(fits: Fits, problem: Problem) -> None:
+    tuned = any(len(term.strength) > 1 for term in problem.penalties)
+    if tuned and len(problem.rows) and (size := abs(fits.coef[0]).max()) and abs(fits.coef - fits.coef[0]).max() <= 1e-9 * size:
+        warnings.warn(NO_EFFECT.format(name=", ".join(fits.params)), stacklevel=4)
