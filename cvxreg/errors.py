@@ -14,6 +14,10 @@ class ModelError(CvxregError, ValueError):
     """The model is badly declared, or does not suit the call or the engine."""
 
 
+class UnnamedColumnsError(ModelError):
+    """The model names a column, and the data has no names."""
+
+
 class DataError(CvxregError, ValueError):
     """The data, the weights or their row indexes cannot be used."""
 

@@ -197,7 +197,7 @@ def read_vector(value: Any, what: str) -> tuple[Array, Any]:
 
 def _not_finite(what: str, value: float, row: int, index: Any) -> DataError:
     label = "" if index is None or str(index[row]) == str(row) else f" (index {index[row]})"
-    kind = "a missing value (NaN)" if np.isnan(value) else "an infinite value"
+    kind = "a missing value (NaN)" if np.isnan(value) else "an infinite value (inf)"
     return DataError(f"{what} has {kind} in row {row}{label}. Drop the row or fill in the value.")
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxreg.data.design import Design
-from cvxreg.errors import ModelError
+from cvxreg.errors import ModelError, UnnamedColumnsError
 from cvxreg.language import nodes
 from cvxreg.language.constants import Key, Labels, Numbers
 from cvxreg.language.declaration import suggestion
@@ -118,7 +118,8 @@ class Lowering:
         hint = suggestion(key, names)
         if self.columns.labels is None and not self.data.diagonal:
             hint = "X has no column names: pass a data frame, or select by position, as in w[0]."
-        elif str(key) in self.columns.position:
+            return UnnamedColumnsError(f"{where}: there is no column {key!r}. {hint}")
+        if str(key) in self.columns.position:
             hint = "It is in X, but not in this selection."
         return ModelError(f"{where}: there is no column {key!r}. {hint}")
 
@@ -153,6 +154,8 @@ class Lowering:
                 raise ModelError(f"{where}: a Series is matched by name. Index it by column, or use .to_numpy().")
             raise self._unknown(next(key for key in keys if str(key) in extra), names, where)
         if missing := [name for name in names if name not in given]:
+            if len(missing) == len(names):
+                raise self._unknown(next(iter(keys), ""), names, where)
             raise ModelError(f"{where}: no value is given for {missing[0]!r}. Cover every entry, or select fewer.")
         return np.array([given[name] for name in names], dtype=np.intp)
 

@@ -51,12 +51,12 @@ def _carriers(prices: Prices, target: float) -> list[_Carrier]:
     return found
 
 
-def _row_weights(carrier: _Carrier, prices: Prices, target: float) -> Array:
+def _row_weights(carrier: _Carrier, prices: Prices, unit: float) -> Array:
     """As stiff as the softest column in the row, or as its own multiplier, if the row can afford that."""
     of, evidence = carrier.map, prices.evidence
     softest = 1 / or_else(of.row_maximum(np.abs(of.values) / prices.data.extent[of.columns]), np.inf)
-    wanted = np.maximum(softest, np.abs(carrier.multipliers) / (evidence.sweep.slope_size[0] + target**0.5))
-    return np.minimum(1e3 * wanted, carrier.afford / target**0.5)
+    wanted = np.maximum(softest, np.abs(carrier.multipliers) / (evidence.sweep.slope_size[0] + unit))
+    return np.minimum(1e3 * wanted, carrier.afford / unit)
 
 
 def corrected(prices: Prices, target: float) -> float:
@@ -67,7 +67,8 @@ def corrected(prices: Prices, target: float) -> float:
         afford = np.maximum(target / (data.m * prices.radius[0] + TINY), target * prices.pull[0] / (prices.level[0] + TINY))
     afford = np.minimum(np.maximum(afford, np.sqrt(target * prices.curvature[0] / data.m)), 1e100)
     carriers = _carriers(prices, target)
-    weights = [_row_weights(carrier, prices, target) for carrier in carriers]
+    unit = prices.loss_afford(target)  # weights are relative to the loss's own rows
+    weights = [_row_weights(carrier, prices, unit) for carrier in carriers]
     rows = sparse.vstack([sparse.diags_array(w) @ c.map.csr for c, w in zip(carriers, weights)] or [sparse.csr_array((0, data.m))], format="csc")
     uncertainty = evidence.uncertainty(slice(None))[0]
     # Columns that can afford their leftover, and what the correction will spill on them, stay out of it.
@@ -76,7 +77,7 @@ def corrected(prices: Prices, target: float) -> float:
     best = np.inf
     for _ in range(4):
         columns = np.flatnonzero(chosen)
-        own = np.minimum(afford[columns] / target**0.5, 1e3 * data.extent[columns] + np.sqrt(prices.curvature[0, columns]))
+        own = np.minimum(afford[columns] / unit, 1e3 * data.extent[columns] + np.sqrt(prices.curvature[0, columns]))
         solve = _sparse_step if data.diagonal or len(columns) > MOST_DENSE else _dense_step
         step, moved, doubt, stranded = solve(prices, columns, rows[:, columns], own)
         point = np.zeros((1, data.m))

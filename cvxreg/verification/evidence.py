@@ -73,7 +73,7 @@ class Evidence:
         self.pressure = np.empty((len(points) if len(problem.bounds) else 0, data.m))
         balance(
             points, self.leftover, costs.weight, costs.kink, costs.lower, costs.upper,
-            self.terms, data.size, costs.ridge, self.radius, members, self.excess, self.pressure,
+            self.terms, data.extent, costs.ridge, self.radius, members, self.excess, self.pressure,
         )  # fmt: skip
         self.stationarity = np.maximum(members[:, 3], self.complementarity)
         self.column = np.where(members[:, 3] >= self.complementarity, members[:, 4], -1).astype(np.intp)

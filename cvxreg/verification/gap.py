@@ -47,6 +47,8 @@ class Prices:
     @cached_property
     def _fitted_distance(self) -> Array:
         """Bounds the mean of `|Z·Δ|`. By Jensen, the loss of the mean absolute residual is below the objective."""
+        if self.evidence.problem.has_custom:
+            return self.radius @ self.data.size
         objective = self.evidence.objective
         return 2 * (np.sqrt(2 * objective * self.loss.width) + objective / min(self.loss.high, -self.loss.low))
 
@@ -64,6 +66,11 @@ class Prices:
         if self.loss.quadratic:
             return (moved + doubt) ** 2  # twice the exact cost, which covers the factor's own error
         return ((moved if peak is None else peak) + 4 * doubt) * self._fitted_distance
+
+    def loss_afford(self, target: float) -> float:
+        """How far the loss's slopes can move at a cost of `target`."""
+        first_order = not (self.loss.quadratic or self.evidence.problem.has_custom)
+        return float(target / (self._fitted_distance[0] + TINY)) if first_order else target**0.5
 
     def unexplained(self, factor: Factor, columns: Array, leftover: Array) -> Array:
         """What is left along the directions that the factor counts as lost, beyond what their noise explains."""

@@ -16,7 +16,7 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import TINY, Array
 
 _MOST_DENSE = 600
-_ROUNDS, _STEPS = 60, 60
+_ROUNDS, _STEPS = 80, 60
 
 
 def compresses(problem: Problem) -> bool:
@@ -138,29 +138,42 @@ class _Lagrangian:
         return solution
 
 
+class _Stiffening:
+    """Takes a block's next multiplier, and raises its σ for as long as its error is slow to fall."""
+
+    def __init__(self, block: Block, reach: Array, factor: float) -> None:
+        self.block, self._sizes, self._errors = block, abs(block.matrix), np.full(len(block.v), np.inf)
+        self._floor = 1e-3 / (self._sizes.astype(bool) @ (1 / reach) + TINY) * (self._sizes @ np.ones(len(reach))) if isinstance(block, Interval) else 1e-3 * (self._sizes @ reach)
+        block.sigma = factor * block.natural
+
+    def update(self, x: Array, force: Array) -> float:
+        block = self.block
+        errors = np.abs(force - block.v) / (block.sigma * (self._sizes @ np.abs(x) + self._floor + np.abs(block.offset) + TINY))
+        factors, worst = block.sigma / block.natural, float(errors.max())
+        if worst > 1e-14 and (factors.min() < 1e5 or worst > 0.03 * self._errors.max()):
+            factors = np.maximum(factors, np.minimum(factors * np.where(factors < 1e8, 10, 1000), block.most_stiffening))
+        if isinstance(block, Interval):
+            # A row between soft columns may be what ties stiff ones together, and must then be as stiff as they.
+            factors[(factors >= 1e8) & (errors > np.maximum(0.3 * self._errors, 1e-11)) & (factors < 1e40)] *= 100
+        block.v, block.sigma, self._errors = force, factors * block.natural, errors
+        return worst
+
+
 def solve_from(problem: Problem, start: Solution, run: Run, forces: dict[object, Array] | None = None) -> Solution:
     """`forces` are a solver's multipliers for the folded terms and the `"box"`, which mark a start as close."""
     lagrangian = _Lagrangian(problem, start, forces or {})
     reach, x = lagrangian.scales.reach, start.points[0].copy()
     x[-1] -= lagrangian.lean @ x
-    stiffening = {block: 3.0 if forces is None else 1e3 for block in lagrangian.blocks if not block.smooth}
-    errors, spring, best, idle = dict.fromkeys(stiffening, np.inf), 1e-3 if forces is None else 1e-6, np.inf, 0
+    stiffened = [_Stiffening(block, reach, 3.0 if forces is None else 1e3) for block in lagrangian.blocks if not block.smooth]
+    spring, best, idle = 1e-3 if forces is None else 1e-6, np.inf, 0
     for _ in range(_ROUNDS):
-        for block, factor in stiffening.items():
-            block.sigma = factor * block.natural
         before = x
         x, found = lagrangian.minimise(x, spring * lagrangian.stiffness, run)
-        # The spring's pull is what stationarity lacks; a block's change of force over σ is what feasibility lacks.
-        worst = float(np.abs(spring * (x - before) / reach).max())
-        for block, force in zip(lagrangian.blocks, found):
-            if not block.smooth:
-                scale = abs(block.matrix) @ (np.abs(x) + 1e-3 * reach) + np.abs(block.offset) + TINY
-                error = float((np.abs(force - block.v) / (block.sigma * scale)).max())
-                if error > 1e-14 and (stiffening[block] < 1e5 or error > 0.03 * errors[block]):
-                    stiffening[block] = min(stiffening[block] * (10 if stiffening[block] < 1e8 else 1000), block.most_stiffening)
-                block.v, errors[block], worst = force, error, max(worst, error)
+        force = dict(zip(lagrangian.blocks, found))
+        # The spring's pull is what stationarity lacks, and the blocks' errors are what feasibility lacks.
+        worst = max([float(np.abs(spring * (x - before) / reach).max()), *(part.update(x, force[part.block]) for part in stiffened)])
         best, idle = min(best, worst), 0 if worst < 0.7 * best else idle + 1
-        if worst <= 2e-15 or idle >= (2 if best < 1e-13 else 15) or run.clock.expired or not np.isfinite(worst):
+        if worst <= 2e-15 or idle >= (2 if best < 1e-13 else 25) or run.clock.expired or not np.isfinite(worst):
             break
         spring = max(spring / 10, 1e-12)
     return lagrangian.solution(x, found) if np.isfinite(x).all() else start

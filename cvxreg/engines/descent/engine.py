@@ -91,7 +91,7 @@ class _Working:
         data = smooth.data
         assert isinstance(data, Dense | Sparse)
         columns = blocks.order[chosen[blocks.block[blocks.order]]]
-        table, scale, weights = np.zeros((9, len(columns))), blocks.scale[columns], data.row_weights
+        table, scale, weights = np.zeros((10, len(columns))), blocks.scale[columns], data.row_weights
         if isinstance(data, Sparse):
             part, height = data.by_column[:, columns], data.n
             table[kernel.LEAN], table[kernel.MEAN] = data.lean[columns] / scale, part.T @ weights / scale
@@ -116,7 +116,7 @@ class _Working:
 
         table, x = self.table, origin.copy()
         iterates, images = np.empty((_DEPTH + 1, len(x))), np.empty((_DEPTH, self.height))
-        image, sums, spare = np.zeros(self.height), np.zeros(2), np.empty((3, _LARGEST_GROUP))
+        image, sums, spare = np.zeros(self.height), np.zeros(2), np.empty((4, _LARGEST_GROUP))
 
         def cost(x: Array, image: Array) -> float:
             """Less its value at the origin, term by term, so that small gains do not drown."""

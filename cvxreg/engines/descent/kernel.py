@@ -9,7 +9,7 @@ import numpy as np
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.jit import vector_kernel
 
-LOWER, UPPER, KINK, WEIGHT, RIDGE, SLOPE, LEAN, MEAN, SCALE = range(9)  # rows of `table`
+LOWER, UPPER, KINK, WEIGHT, RIDGE, SLOPE, LEAN, MEAN, SCALE, STIFFNESS = range(10)  # rows of `table`
 
 
 @vector_kernel
@@ -37,7 +37,10 @@ def _add(starts: Array, rows: Array, values: Array, j: int, factor: float, image
 
 @vector_kernel
 def block_grams(starts: Array, rows: Array, values: Array, table: Array, mass: float, blocks: Array, image: Array, grams: Array) -> None:
-    """Each block's Gram matrix, one after another. `image` comes and goes as zeros."""
+    """Each block's Gram matrix, one after another. `image` comes and goes as zeros.
+
+    STIFFNESS gets a diagonal above it, by Gershgorin's bound on the columns scaled to unit length.
+    """
     at = 0
     for b in range(len(blocks) - 1):
         for j in range(blocks[b], blocks[b + 1]):
@@ -47,6 +50,37 @@ def block_grams(starts: Array, rows: Array, values: Array, table: Array, mass: f
                 grams[at] = _dot(starts, rows, values, i, image) + centring
                 at += 1
             _add(starts, rows, values, j, -1.0, image)
+        size = blocks[b + 1] - blocks[b]
+        gram = grams[at - size * size : at]
+        for i in range(size):
+            total = 1e-200
+            for other in range(size):
+                if gram[i * (size + 1)] > 0 and gram[other * (size + 1)] > 0:
+                    total += abs(gram[i * size + other]) * np.sqrt(gram[i * (size + 1)] / gram[other * (size + 1)])
+            table[STIFFNESS, blocks[b] + i] = total
+
+
+@vector_kernel
+def _shrink_group(free: Array, near: Array, stiffness: Array, size: int, radius: float) -> None:
+    """Minimise `Σ d·(x − free)²/2 + radius·‖x‖`: `x = d·free·t/(d·t + radius)`, where `t = ‖x‖`.
+
+    `1/‖d·free/(d·t + radius)‖` is concave in t and nearly linear, so Newton's method finds where it is 1.
+    """
+    force, t = 0.0, 0.0
+    for i in range(size):
+        force, t = force + (stiffness[i] * free[i]) ** 2, t + near[i] ** 2
+    t = np.sqrt(t) if force > radius**2 else 0.0
+    for _ in range(50 if force > radius**2 else 0):
+        square, slope = 0.0, 0.0
+        for i in range(size):
+            share = stiffness[i] / (stiffness[i] * t + radius)
+            square, slope = square + (share * free[i]) ** 2, slope + (share * free[i]) ** 2 * share
+        step = (np.sqrt(square) - 1) * square / slope
+        t = max(t + step, 0.0)
+        if abs(step) <= 1e-8 * t:
+            break
+    for i in range(size):
+        free[i] *= stiffness[i] * t / (stiffness[i] * t + radius)
 
 
 @vector_kernel
@@ -55,36 +89,31 @@ def sweep(
     x: Array, image: Array, sums: Array, spare: Array, iterates: Array, images: Array,
 ) -> float:  # fmt: skip
     """One sweep for each row of `iterates`. Returns the last one's largest force, relative to SCALE."""
-    gradient, trial, proposal, worst = spare[0], spare[1], spare[2], 0.0
+    gradient, trial, proposal, stiffness, worst = spare[0], spare[1], spare[2], spare[3], 0.0
     for done in range(len(iterates)):
         worst, at = 0.0, 0
         for b in range(len(blocks) - 1):
-            first, size, stiffness = blocks[b], blocks[b + 1] - blocks[b], 0.0
+            first, size, first_change = blocks[b], blocks[b + 1] - blocks[b], -1.0
             for i in range(size):
-                j, row_sum = first + i, table[RIDGE, first + i]
+                j = first + i
                 centring = table[LEAN, j] * (sums[0] * mass - sums[1]) - sums[0] * table[MEAN, j]
                 gradient[i] = table[SLOPE, j] + _dot(starts, rows, values, j, image) + centring
-                trial[i] = x[j]
-                for other in range(size):
-                    row_sum += abs(grams[at + i * size + other])
-                stiffness = max(stiffness, row_sum)  # Gershgorin's bound on the block's curvature
-            stiffness, first_change = max(stiffness, 1e-200), -1.0
-            for _ in range(1 if size == 1 else 30):  # proximal steps on the block's own small problem
-                norm = 0.0
+                trial[i], stiffness[i] = x[j], table[STIFFNESS, j] + table[RIDGE, j]
+            for _ in range(1 if size == 1 else 20):  # proximal steps on the block's own small problem
                 for i in range(size):
                     j = first + i
-                    free = trial[i] - (gradient[i] + table[RIDGE, j] * trial[i]) / stiffness
-                    shrink = table[WEIGHT, j] / stiffness
+                    free = trial[i] - (gradient[i] + table[RIDGE, j] * trial[i]) / stiffness[i]
+                    shrink = table[WEIGHT, j] / stiffness[i]
                     free = min(max(table[KINK, j], free - shrink), free + shrink)
                     proposal[i] = min(max(free, table[LOWER, j]), table[UPPER, j])
-                    norm += proposal[i] * proposal[i]
-                kept = 1.0 if radii[b] == 0 else max(1 - radii[b] / (stiffness * np.sqrt(norm) + 1e-300), 0.0)
+                if radii[b] > 0:
+                    _shrink_group(proposal, trial, stiffness, size, radii[b])
                 change = 0.0
                 for i in range(size):
-                    step = kept * proposal[i] - trial[i]
+                    step = proposal[i] - trial[i]
                     if step != 0:
-                        trial[i] = kept * proposal[i]
-                        change = max(change, abs(step) * stiffness / table[SCALE, first + i])
+                        trial[i] = proposal[i]
+                        change = max(change, abs(step) * stiffness[i] / table[SCALE, first + i])
                         for other in range(size):
                             gradient[other] += step * grams[at + i * size + other]
                 first_change = change if first_change < 0 else first_change
