@@ -109,7 +109,7 @@ class Twins:
         v = cp.multiply(self._size, self._u)
         weights = np.ones(n) if c.weights is None else c.weights
         self._residual = (c.y - c.y.mean()) / c.unit - ((c.X - c.X.mean(axis=0)) * self._size / c.unit) @ self._u - self._b
-        self._scale = c.unit**degree
+        self.scale = c.unit**degree
         objective, hand = ours(c), weights / weights.sum() @ theirs(self._residual)
         constraints, self._rules = CONSTRAINTS[rule][0](c.typical), CONSTRAINTS[rule][1](v, c.typical)
         if penalty:
@@ -117,7 +117,7 @@ class Twins:
             size = function(cp.Constant(c.typical)).value ** (1 / power)
             term = function(v / size)  # 1 at the typical coefficients
             if role == "penalty":
-                objective, hand = objective + 0.1 * self._scale / size**power * written(p), hand + 0.1 * term
+                objective, hand = objective + 0.1 * self.scale / size**power * written(p), hand + 0.1 * term
             else:
                 constraints, self._rules = [*constraints, written(p) <= 0.4 * size**power], [*self._rules, term <= 0.4]
         self.model, self._hand = cr.Model(objective, constraints), hand
@@ -172,12 +172,15 @@ class Twins:
         slack = 1e-7 * max(objective, 1e-5)
         if (violation := self._violation(1e-6)) > 1e-9:
             return f"violates a constraint by {violation:.1e}"
-        if abs(fit.objective / self._scale - objective) > slack:
-            return f"reports {fit.objective / self._scale} for an objective of {objective}"
+        if abs(fit.objective / self.scale - objective) > slack:
+            return f"reports {fit.objective / self.scale} for an objective of {objective}"
         if self.optimum is not None and objective > self.optimum + slack:
             return f"has objective {objective}, above {self.optimum}"
-        self.matched = self.optimum is not None and objective >= self.optimum - 100 * slack
         return None
+
+    def matches(self, fit):
+        """Whether the twin's own optimum is as low as this fit's."""
+        return self.optimum is not None and self.optimum <= fit.objective / self.scale + 1e-5 * max(self.optimum, 1e-5)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Races against peers (`python -m benchmarks`), growth of every call (`.growth`), and large data (`.streaming`)."""

@@ -1,0 +1,38 @@
+"""Peers that run in another process: R's, and those that need NumPy 1. Each times its own call."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.race import Missing, Timed
+
+HERE = Path(__file__).parent
+
+
+def _run(command, peer, setting, X, y, extra):
+    """Arrays travel as raw float64 files. The answer is the time, then (coefficients, intercept) by point."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in (("X", np.asarray(X).T), ("y", y), ("extra", extra)):
+            np.asarray(values, dtype=np.float64).tofile(Path(folder, name))
+        done = subprocess.run([*command, peer, str(setting), folder], capture_output=True, text=True)
+        if done.returncode:
+            raise Missing(done.stderr.strip().splitlines()[-1])
+        values = np.fromfile(Path(folder, "answer"))
+    points = values[1:].reshape(-1, X.shape[1] + 1)
+    return Timed((points[:, :-1], points[:, -1]), values[0])
+
+
+def in_r(peer, setting, X, y, extra):
+    if not shutil.which("Rscript"):
+        raise Missing("Rscript is not installed")
+    return _run(["Rscript", HERE / "peers.R"], peer, setting, X, y, extra)
+
+
+def in_numpy1(peer, setting, X, y, extra):
+    if not (python := os.environ.get("NUMPY1_PYTHON")):
+        raise Missing("NUMPY1_PYTHON is not set")
+    return _run([python, HERE / "peers.py"], peer, setting, X, y, extra)

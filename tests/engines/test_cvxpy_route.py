@@ -1,0 +1,99 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+
+import cvxreg as cr
+from cvxreg import w
+from tests.support.conformance import MODELS, twins
+from tests.support.shared import ECOS, SOLVERS
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_the_solvers_own_point_is_already_near(solver, capfd, monkeypatch):
+    """So that polishing cannot hide a broken statement."""
+    pairs = [twins(spec, "weighted") for spec in MODELS]
+    used, solve = [], cp.Problem.solve
+    monkeypatch.setattr(cp.Problem, "solve", lambda problem, **options: used.append(options["solver"]) or solve(problem, **options))
+    for pair in pairs:
+        X, y, weights = pair.case.X, pair.case.y, pair.case.weights
+        if solver != "osqp" or "cone" not in pair.model.explain(X, y).split("class")[1][:15]:
+            fit = pair.model.fit(X, y, sample_weight=weights, engine=solver)
+            assert_allclose(fit.solver_coef, fit.coef, atol=5e-3, err_msg=str(pair.model))
+    assert set(used) == {solver.upper()}
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_named_solver_that_fails_is_not_replaced(xy, solver, monkeypatch):
+    def fail(*_, **__):
+        raise cp.SolverError
+
+    monkeypatch.setattr(cp.Problem, "solve", fail)
+    with pytest.raises(cr.NotCertifiedError, match="engine='auto'"):
+        cr.Model(cr.squared() + 0.1 * cr.l1(w)).fit(*xy, engine=solver)
+
+
+CUSTOM_TWINS = [(cp.norm1, cr.l1), (cp.norm2, cr.norm2), (cp.norm_inf, cr.linf), (lambda v: cp.sum_squares(v) / 2, cr.ridge)]
+
+
+@pytest.mark.parametrize("solver", ["auto", ECOS])
+@pytest.mark.parametrize("loss", [cr.squared(), cr.huber(0.5), cr.quantile(0.4)], ids=str)
+@pytest.mark.parametrize(("function", "built_in"), CUSTOM_TWINS, ids=["l1", "norm2", "linf", "ridge"])
+@pytest.mark.parametrize("unit", [1, 1e4])
+def test_a_custom_term_equals_its_built_in_twin(xy, solver, loss, function, built_in, unit):
+    X, y = xy[0] * unit, xy[1]
+    power = 2 if built_in is cr.ridge else 1
+    for make in (lambda term: cr.Model(loss + 0.1 * unit**power * term, w[3] >= 0), lambda term: cr.Model(loss, term <= 1.5 / unit**power)):
+        fit = make(cr.custom(function, w)).fit(X, y, engine=solver)
+        assert fit.objective == pytest.approx(make(built_in(w)).fit(X, y).objective, rel=2e-8)
+        assert "reformulation" in fit.certificate.summary()
+
+
+def test_entropy_on_the_simplex(xy):
+    X, y = xy
+    model = cr.Model(cr.squared() + 0.8 * cr.custom(lambda v: -cp.sum(cp.entr(v)), w), cr.simplex(w))
+
+    def objective(logits):
+        v = np.exp(logits) / np.exp(logits).sum()
+        return np.var(y - X @ v) / 2 + 0.8 * v @ np.log(v)
+
+    assert model.fit(X, y).objective == pytest.approx(optimize.minimize(objective, np.zeros(6), tol=1e-12).fun, rel=1e-8)
+    assert model.verify(X, y, np.full(6, 1 / 6)).status == "suboptimal"
+    with pytest.raises(cr.ModelError, match="clarabel"):
+        model.fit(X, y, engine="osqp")
+
+
+def test_custom_terms_on_osqp_wide_and_sparse_data():
+    r = np.random.default_rng(0)
+    X, y = sparse.random_array((20, 40), density=0.4, random_state=r), r.normal(size=20)
+    expected = cr.Model(cr.squared() + 0.02 * cr.l1(w)).fit(X, y).objective
+    for engine in ("osqp", "clarabel"):
+        assert cr.Model(cr.squared() + 0.02 * cr.custom(cp.norm1, w)).fit(X, y, engine=engine).objective == pytest.approx(expected, rel=2e-8)
+
+
+def test_a_semidefinite_term(xy):
+    model = cr.Model(cr.squared() + 0.3 * cr.custom(lambda v: cp.normNuc(cp.reshape(v, (2, 3), order="C")), w))
+    problem = model.to_cvxpy(*xy)
+    assert model.fit(*xy).objective == pytest.approx(problem.solve(solver=cp.SCS, eps=1e-10), rel=1e-7)
+
+
+def test_a_custom_term_compiles_once_for_a_path(xy):
+    calls = []
+    model = cr.Model(cr.squared() + cr.Param("lam") * cr.custom(lambda v: calls.append(1) or cp.norm1(v), w))
+    grid, counts = np.geomspace(2, 0.01, 25), []
+    for values in (grid[:2], grid):
+        calls.clear()
+        path = model.path(*xy, values)
+        counts.append(len(calls))
+    assert counts[0] == counts[1]
+    assert_allclose(path.coef, cr.Model(cr.squared() + cr.Param("lam") * cr.l1(w)).path(*xy, grid).coef, atol=1e-6)
+
+
+@pytest.mark.parametrize("engine", ["auto", *SOLVERS])
+def test_unbounded(xy, engine):
+    X, y = xy
+    X[:, 1] = X[:, 0]
+    with pytest.raises(cr.UnboundedError):
+        cr.Model(cr.squared() + cr.custom(lambda v: v[0] - v[1], w)).fit(X, y, engine=engine)

@@ -1,0 +1,100 @@
+"""An engine that lies: each condition of the certificate must catch its own kind of wrong answer."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import cvxreg as cr
+from cvxreg import w
+from cvxreg.data.opening import open_design
+from cvxreg.engines import AUTOMATIC, ENGINES
+from cvxreg.problem.binding import bind
+from cvxreg.problem.solution import Solution
+from cvxreg.verification.certify import certify
+from cvxreg.workflows import solving
+from cvxreg.workflows.options import Options
+from tests.support.conformance import MODELS, twins
+
+
+def judged(model, X, y, coef):
+    """(violation holds, gap holds, stationarity holds) for coefficients with the best intercept, and no multipliers."""
+    problem = bind(model, open_design(model, X, y, None))
+    found = certify(problem, Solution.at(problem, np.append(coef, 0.0)[None]), 1e-8)
+    return found.violation[0] <= 1e-8, found.gap[0] <= 1e-8 + found.floor[0], found.stationarity[0] <= 1e-4
+
+
+def test_only_the_violation_rejects_an_answer_that_ignores_a_constraint(xy):
+    free = cr.Model().fit(*xy).coef
+    assert judged(cr.Model(constraints=w.sum() <= free.sum() - 1e-6), *xy, free) == (False, True, True)
+    assert judged(cr.Model(constraints=cr.l1(w) <= 1), *xy, free) == (False, True, True)
+
+
+def test_only_the_gap_rejects_an_answer_with_a_tiny_gradient(xy):
+    X, y = xy
+    X[:, 5] = X[:, 0] + 1e-9 * X[:, 5]
+    without_the_weak_direction = np.append(cr.Model().fit(X[:, :5], y).coef, 0)
+    assert judged(cr.Model(), X, y, without_the_weak_direction) == (True, False, True)
+
+
+def test_only_stationarity_rejects_an_answer_that_the_objective_cannot_tell(xy):
+    assert judged(cr.Model(constraints=w.between(0, 1)), xy[0], xy[1] * 1e11, np.full(6, 0.5)) == (True, True, False)
+
+
+def test_a_wide_lasso_with_the_right_signs_and_wrong_sizes():
+    c = twins(("squared", "l1", "penalty", "free"), "wide")
+    assert not all(judged(c.model, c.case.X, c.case.y, 1.02 * c.model.fit(c.case.X, c.case.y).coef))
+
+
+@pytest.mark.parametrize("kind", ["raw units", "wide", "copied"])
+def test_no_multipliers_make_the_gap_smaller_than_the_truth(kind):
+    r = np.random.default_rng(0)
+    for spec in MODELS:
+        pair = twins(spec, kind)
+        problem = bind(pair.model, open_design(pair.model, pair.case.X, pair.case.y, None))
+        solved = solving.solve(problem, Options())
+        # The optimum of a slightly different target is feasible, and has multipliers that look right.
+        other = bind(pair.model, open_design(pair.model, pair.case.X, pair.case.y + 0.01 * pair.case.unit * r.normal(size=len(pair.case.y)), None))
+        wrong = solving.solve(other, Options()).solution
+        for factor in (1.0, 1.5, -1.0):
+            lie = replace(wrong, rows=factor * wrong.rows, prices=factor * wrong.prices, terms={k: factor * v for k, v in wrong.terms.items()})
+            found = certify(problem, lie, 0.9, aim=1e-12)
+            assert found.gap * found.reference >= (found.objective - solved.verdicts.objective) * (1 - 1e-6) - 1e-12 * found.reference, spec
+
+
+@pytest.fixture
+def planted_bug(monkeypatch):
+    """The active-set engine's answers come out 1% too small."""
+    honest = ENGINES["active_set"]
+
+    def solve(problem, start, run):
+        solution = honest.solve(problem, start, run)
+        return replace(solution, points=0.99 * solution.points)
+
+    broken = replace(honest, solve=solve)
+    monkeypatch.setitem(ENGINES, "active_set", broken)
+    monkeypatch.setattr(solving, "AUTOMATIC", [broken if engine is honest else engine for engine in AUTOMATIC])
+    return cr.Model(cr.squared() + 0.30487 * cr.l1(w))
+
+
+def test_auto_falls_back(xy, planted_bug):
+    fit = planted_bug.fit(*xy)
+    assert fit.engine != "active_set"
+    assert fit.coef == pytest.approx([2.707, -1.668, 0.743, 0, 0, 0.332], abs=1e-3)
+    assert planted_bug.verify(*xy, fit.coef).optimal
+
+
+def test_a_named_engine_raises_or_warns(xy, planted_bug):
+    with pytest.raises(cr.NotCertifiedError) as caught:
+        planted_bug.fit(*xy, engine="active_set")
+    with pytest.warns(cr.NotCertifiedWarning):
+        fit = planted_bug.fit(*xy, engine="active_set", strict=False)
+    assert not fit.certificate.optimal
+    assert (fit.coef == caught.value.fit.coef).all()
+
+
+def test_the_cross_check_disagrees(xy, planted_bug):
+    check = planted_bug.cross_check(*xy)
+    assert not check.agree
+    assert check.rows["active_set"].agrees is False
+    assert check.rows["clarabel"].agrees
