@@ -46,7 +46,7 @@ def test_index_tracking():
     sector, held = {name: k % 10 for k, name in enumerate(X)}, np.full(386, 1 / 386)  # the file has no sectors
     limits = {"long only": cr.simplex(w), "position": w <= 0.02, "sector": w.sum(by=sector) <= 0.105, "turnover": cr.l1(w - held) <= 0.4}
     fit = cr.Model(constraints=limits, intercept=False).fit(X, y)
-    v = cp.Variable(386)
+    v = cp.Variable(386) / 386
     rules = [v >= 0, cp.sum(v) == 1, v <= 0.02, cp.norm1(v - held) <= 0.4, *(cp.sum(v[k::10]) <= 0.105 for k in range(10))]
     assert fit.objective * 504e6 == pytest.approx(cp.Problem(cp.Minimize(cp.sum_squares(1e3 * (y.values - X.values @ v))), rules).solve(**TIGHT), rel=1e-7)
     assert fit.constraints["turnover"].active

@@ -27,7 +27,7 @@ def classo(X, y, size, strengths, setting):
     def run():
         centred, target = X - X.mean(axis=0), y - y.mean()
         relative = strengths / np.abs(centred.T @ target / len(y)).max()
-        coef = np.array(pathlasso((centred, np.ones((1, X.shape[1])), target), lambdas=relative, meth="Path-Alg"))
+        coef = np.array(pathlasso((centred, np.ones((1, X.shape[1])), target), lambdas=relative, meth="Path-Alg")[0])
         return lambda: np.column_stack([coef, y.mean() - coef @ X.mean(axis=0)])
 
     return [run]

@@ -25,7 +25,7 @@ class Dense(Stored):
         self._direct = values.dtype == np.float64 and values.itemsize in values.strides and min(values.strides) > 0
         self._survey(gram or self.p <= min(_EAGER_GRAM, self.n))
         if self._small:
-            self._values = values - self.shift if setup.centred else values.astype(np.float64, copy=False)
+            self._values = np.subtract(values, self.shift, dtype=np.float64) if setup.centred else values.astype(np.float64, copy=False)
             self._direct, self._subtract = True, None
         elif not setup.centred or (self.mean**2 <= _CLOSE * self.sd**2).all():
             self._subtract, self._rest = None, self.mean if setup.centred else None

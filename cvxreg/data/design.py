@@ -20,7 +20,7 @@ from cvxreg.data.exact import exact_sum
 from cvxreg.data.factor import Factor
 from cvxreg.errors import DataError
 from cvxreg.language.loss import Loss
-from cvxreg.runtime.arrays import EPS, Array, Members, of_members, or_else
+from cvxreg.runtime.arrays import EPS, Array, or_else
 
 LARGEST, SMALLEST = 1e100, 1e-100  # spreads beyond these would overflow or vanish when squared
 
@@ -180,26 +180,24 @@ class Design(ABC):
 
     # ---- points and the user's coefficients
 
-    def _offset(self, coef: Array, sign: float, last: Array, members: Members) -> Array:
-        """`last + sign·(shift·coef − level)`, exactly rounded where the terms dwarf the result's scale."""
-        level = np.broadcast_to(of_members(self.level, members), last.shape)
+    def _offset(self, coef: Array, sign: float, last: Array, exact: bool) -> Array:
+        """`last + sign·(shift·coef − level)`. With `exact`, or where its terms dwarf it, it is exactly rounded."""
+        level = np.broadcast_to(self.level, last.shape)
         result = last + sign * (coef @ self.shift - level)
-        terms = np.abs(coef) @ np.abs(self.shift) + np.abs(level)
-        for k in np.flatnonzero(terms > 100 * np.minimum(of_members(self.spread, members), 100 * np.abs(last + level))):
-            if np.isfinite(terms[k]) and len(last) <= 1000:
-                result[k] = exact_sum(self.shift, sign * coef[k], last[k], -sign * level[k])[0]
+        if len(last) == 1 and self.setup.centred:
+            terms = float(np.abs(coef[0]) @ np.abs(self.shift) + abs(level[0]))
+            if (exact or terms > 1000 * min(self.spread[0], abs(result[0]))) and terms < np.inf:
+                result[0] = exact_sum(self.shift, sign * coef[0], last[0], -sign * level[0])[0]
         return result
 
-    def to_user(self, points: Array, members: Members = slice(None)) -> tuple[Array, Array]:
+    def to_user(self, points: Array) -> tuple[Array, Array]:
         coef = points[:, : self.p]
-        if not self.setup.intercept:
-            return coef, np.zeros(len(points))
-        return coef, self._offset(coef, -1.0, points[:, -1], members)
+        return coef, self._offset(coef, -1.0, points[:, -1], False) if self.setup.intercept else np.zeros(len(points))
 
-    def from_user(self, coef: Array, intercept: Array, members: Members = slice(None)) -> Array:
+    def from_user(self, coef: Array, intercept: Array) -> Array:
         if not self.setup.intercept:
-            return np.ascontiguousarray(coef)
-        return np.column_stack([coef, self._offset(coef, 1.0, intercept, members)])
+            return np.array(coef)
+        return np.column_stack([coef, self._offset(coef, 1.0, intercept, True)])
 
     # ---- linear algebra
 

@@ -23,12 +23,13 @@ from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
 
 _TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+_SPRINGS = (1.0, 1e3, 1e-3) * 2  # by attempt: how stiffly the polish holds a custom term at the solver's point
 # Settings to try in turn, for a point that will be polished and for one that must be accurate by itself.
-_ATTEMPTS: dict[tuple[str, bool], list[dict[str, Any]]] = {
+_SETTINGS: dict[tuple[str, bool], list[dict[str, Any]]] = {
     ("osqp", False): [{"eps_abs": 1e-7, "eps_rel": 1e-7, "max_iter": 10_000, "polishing": False}, {"eps_prim_inf": 1e-12, "eps_dual_inf": 1e-12, "polishing": False}],
     ("osqp", True): [{"eps_abs": 1e-12, "eps_rel": 1e-12, "max_iter": 100_000, "polishing": False}],
     ("ecos", False): [{}, {"abstol": 1e-4, "reltol": 1e-4, "feastol": 1e-4}],
-    ("ecos", True): [{"abstol": 1e-12, "reltol": 1e-12, "feastol": 1e-12, "max_iters": 200}, {}],
+    ("ecos", True): [{"abstol": 1e-12, "reltol": 1e-12, "feastol": 1e-12, "max_iters": 200}, {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10}, {}],
     ("clarabel", False): [{}, {"tol_gap_abs": 1e-4, "tol_gap_rel": 1e-4, "tol_feas": 1e-4, "equilibrate_enable": False}],
     ("clarabel", True): [_TIGHT, _TIGHT | {"equilibrate_enable": False, "max_step_fraction": 0.9}, {}],
 }
@@ -55,10 +56,10 @@ def _polisher(problem: Problem) -> Engine | None:
     return next((engine for engine in (LAPACK, ACTIVE_SET, NEWTON, QUANTILE) if problem.is_qp and not engine.declines(problem)), None)
 
 
-def _run_solver(solver: str, statement: Any, accurate: bool, run: Run) -> bool:
+def _run_solver(solver: str, statement: Any, settings: list[dict[str, Any]], run: Run) -> bool:
     import cvxpy as cp
 
-    for options in _ATTEMPTS[solver, accurate]:
+    for options in settings:
         if run.clock.remaining < np.inf and solver != "ecos":
             options = options | {"time_limit": max(run.clock.remaining, 1e-3)}
         try:
@@ -77,10 +78,10 @@ def _run_solver(solver: str, statement: Any, accurate: bool, run: Run) -> bool:
     return False
 
 
-def _solve(solver: str, problem: Problem, start: Solution | None, run: Run) -> Solution:
+def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, run: Run) -> Solution:
     from cvxreg.engines.scaled_statement import ScaledStatement
 
-    polisher, whole = _polisher(problem), problem.shared.get("whole")
+    polisher, whole = None if attempt else _polisher(problem), problem.shared.get("whole")
     if problem.has_custom and whole is not None and len(whole.data.level) == 1:  # compile once for a path
         if solver not in problem.shared:
             problem.shared[solver] = ScaledStatement(problem, True, whole)
@@ -88,28 +89,36 @@ def _solve(solver: str, problem: Problem, start: Solution | None, run: Run) -> S
         statement.load(problem)
     else:
         statement = ScaledStatement(problem, split=polisher is None)
-    if run.clock.expired or not _run_solver(solver, statement, problem.has_custom, run):
+    if run.clock.expired or not _run_solver(solver, statement, _SETTINGS[solver, problem.has_custom][attempt // 3 :], run):
         return resting(problem, start)
     rough, forces = statement.answer(problem)
-    polished = _polish(problem, polisher, rough, forces, statement.scales, run) if run.polish else replace(rough)
+    polished = _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run) if run.polish else replace(rough)
     polished.solver_points = rough.points
     return polished
 
 
-def _polish(problem: Problem, polisher: Engine | None, rough: Solution, forces: dict[object, Any], scales: Scales, run: Run) -> Solution:
+def _polish(problem: Problem, polisher: Engine | None, rough: Solution, forces: dict[object, Any], scales: Scales, spring: float, run: Run) -> Solution:
     if polisher is None:
-        polished = conic.solve_from(problem, rough, run, forces)
+        polished = conic.solve_from(problem, rough, run, forces, spring)
         if not np.isfinite(problem.penalty(polished.points) + problem.spent(polished.points).sum()).all():
             polished.points = np.clip(rough.points, *problem.box)  # the polish left a custom term's domain
         return polished
-    # Columns without variation have an arbitrary value in a solver's answer.
-    point = np.where(problem.data.size > 0, rough.points[0], 0.0)
+    # Where a column or the target has no variation, a solver's value is only noise.
+    point = np.where((problem.data.size > 0) & problem.data.response_size.any(), rough.points[0], 0.0)
     start = Solution.at(problem, snapped(problem, point, 1e-7, scales.reach)[None])
     return polisher.solve(problem, start, run)
 
 
-def _through_cvxpy(solver: str, title: str) -> Engine:
-    return Engine(solver, f"{title} through CVXPY, then a polish", one_by_one(partial(_solve, solver)), partial(_declines, solver))
+def _declines_retry(solver: str, attempt: int, problem: Problem) -> str | None:
+    """The first retry is the other polish. The rest only vary how a custom term is held."""
+    useful = problem.has_custom and attempt // 3 < len(_SETTINGS[solver, True])
+    return None if useful or (attempt == 1 and _polisher(problem)) else "there is nothing new to try"
+
+
+def _through_cvxpy(solver: str, title: str, attempt: int = 0) -> Engine:
+    declines = partial(_declines_retry, solver, attempt) if attempt else partial(_declines, solver)
+    retry = _through_cvxpy(solver, title, attempt + 1) if attempt + 1 < len(_SPRINGS) else None
+    return Engine(solver, f"{title} through CVXPY, then a polish", one_by_one(partial(_solve, solver, attempt)), declines, retry=retry)
 
 
 CLARABEL, OSQP, ECOS = _through_cvxpy("clarabel", "Clarabel"), _through_cvxpy("osqp", "OSQP"), _through_cvxpy("ecos", "ECOS")

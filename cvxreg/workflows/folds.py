@@ -52,7 +52,7 @@ def _splits(rows: Rows, cv: Any, groups: Any) -> list[tuple[Array, Array]]:
         raise ModelError("cv gave no folds. If it is a generator, it may have been used up.")
     for number, parts in enumerate(splits):
         if not all(len(part) and (rows.weights is None or rows.weights[part].any()) for part in parts):
-            raise DataError(f"Fold {number} has no rows with weight on one of its sides. Use fewer folds.")
+            raise DataError(f"Fold {number} has no rows, or only rows of zero weight, on one of its sides. Use fewer folds.")
     return splits
 
 

@@ -49,6 +49,13 @@ def engines_for(problem: Problem, name: str) -> Iterator[Engine]:
     yield from later
 
 
+def _with_retries(engines: Iterator[Engine], problem: Problem) -> Iterator[Engine]:
+    for engine in engines:
+        yield engine
+        while engine.retry and not (engine := engine.retry).declines(problem):
+            yield engine
+
+
 def _propose(engine: Engine, problem: Problem, start: Solution | None, run: Run) -> Solution:
     try:
         with np.errstate(all="ignore"):  # trouble shows in the certificate
@@ -76,7 +83,7 @@ def solve(problem: Problem, options: Options, start: Solution | None = None) -> 
         idle = resting(problem, None)
         best = Solved(idle, certify(problem, idle, tol), np.full(problem.count, first.name, dtype=object), infeasible)
         pending = pending[~infeasible]
-    for engine in chain([first], engines) if pending.size else ():
+    for engine in _with_retries(chain([first], engines), problem) if pending.size else ():
         part, run = problem.take(pending), Run(tol, options.clock)
         solution = _propose(engine, part, start, run)
         verdicts = certify(part, solution, tol)

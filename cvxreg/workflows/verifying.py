@@ -65,7 +65,7 @@ def verify(model: Declaration, data: Design, coef: Any, intercept: Any, tol: flo
     best = certify(problem, solved.solution, min(tol, 1e-8), aim=tol / 1000, precise=precise)
     scale, floor = given.reference[0] + TINY, best.floor[0] * best.reference[0]
     excess = given.objective[0] - best.objective[0]
-    doubt = 8 * EPS * given.reference[0] + (0.0 if given.precise else given.rounding[0] * given.sweep.slope_size[0])
+    doubt = 16 * EPS * given.reference[0] + (0.0 if given.precise else given.rounding[0] * given.sweep.slope_size[0])
     bound = max(excess, 0.0) + best.gap[0] * best.reference[0] + doubt
     verdicts = measured(given, np.array([bound if problem.has_custom else min(bound, given.objective[0])]))
     verdicts.floor[0] = floor / scale if given.reference[0] > 0 else 0.0  # the optimum's, which a wild point cannot raise

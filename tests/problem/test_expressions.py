@@ -36,7 +36,7 @@ BY_NAME = dict(zip("edcba", [5, 4, 3, 2, 1]))
         (w - w.sum() / 5, V - V.mean()),
         (A @ w, A @ V),
         (sparse.coo_matrix(A) @ (w + 1), A @ (V + 1)),
-        (pd.DataFrame(A, columns=list("cabed")) @ w, A @ V[[2, 0, 1, 4, 3]]),
+        (w @ pd.DataFrame(A, columns=list("cabed")).T, A @ V[[2, 0, 1, 4, 3]]),
         (w.dot(BY_NAME), V @ np.arange(1, 6)),
         (A[0] @ w, A[0] @ V),
         (w.sum(by=["y", "x", "y", "x", "z"]), [-1.5, 5, 3]),

@@ -24,7 +24,7 @@ def path(name):
 
 
 def table(name):
-    return pd.read_csv(path(name), float_precision="round_trip")
+    return pd.read_csv(path(name), engine="pyarrow")  # which rounds decimals correctly
 
 
 def document(name):

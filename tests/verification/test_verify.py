@@ -22,7 +22,7 @@ def drawn(seed):
     kind = 0 if ill and seed % 8 == 0 else r.integers(6)
     settings = {
         "l1": 0.1 * x_unit * y_unit * (kind in (1, 3, 5)), "ridge": 0.3 * x_unit**2 * (kind in (2, 3)),
-        "positive": kind == 4, "total": y_unit / x_unit if kind == 5 else None,
+        "positive": bool(kind == 4), "total": y_unit / x_unit if kind == 5 else None,
     }  # fmt: skip
     constraints = [w >= 0] * settings["positive"] + ([w.sum() == settings["total"]] if kind == 5 else [])
     return r, X, y, cr.Model(cr.squared() + settings["l1"] * cr.l1(w) + settings["ridge"] * cr.ridge(w), constraints), settings

@@ -30,6 +30,10 @@ def _declines(problem: Problem) -> str | None:
     return not_polyhedral(problem) if problem.loss.quadratic else "it takes squared loss only"
 
 
+def _suits(problem: Problem) -> bool:
+    return not problem.data.diagonal or problem.data.n <= 300  # a long series is sparse, and the tableau dense
+
+
 def minimise(
     problem: Problem, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False, loss_rows: LossRows | None = None
 ) -> tuple[Solution, Array]:
@@ -90,4 +94,4 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return solution
 
 
-ACTIVE_SET = Engine("active_set", "an exact active-set method on a working set of columns", solve, _declines)
+ACTIVE_SET = Engine("active_set", "an exact active-set method on a working set of columns", solve, _declines, _suits)

@@ -75,17 +75,19 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     x, v = np.zeros(len(saddle.slope)), np.clip(0.0, saddle.low + margin, saddle.high - margin)
     room = sign * (end - v[row])
     push = max(1.0, float(np.abs(saddle.centre).mean()) if count else 1.0) / np.maximum(room, 1e-3)
-    top, best = np.where(saddle.curvature > 0, saddle.curvature, 1e-13), None
+    top = np.where(saddle.curvature > 0, saddle.curvature, 1e-13)
+    marks, at_end, idle = [(np.inf, room / push)], np.zeros(len(row), dtype=bool), 0
     for iteration in range(150):
         dual, z = _residuals(saddle, x, v)
-        mean = room @ push / max(len(row), 1)
-        missed = z - np.bincount(row, sign * push, count)
-        if iteration and (mean < 1e-9 or not len(row)) and np.abs(missed).max(initial=0) < 1e-7:
-            if (best := _on_face(saddle, system, x, v, row, end, room < push * np.maximum(np.abs(end), 1) ** 2)) is not None:
-                return best
-            if mean < 1e-19:
-                break
-        if run.clock.expired or not mean < 1e100:
+        mean, idle = room @ push / max(len(row), 1), idle + 1
+        if mean < marks[-1][0] / 10:
+            # Of each pair, the one that falls faster is the one that ends at zero (Tapia's indicator).
+            marks, idle = [marks[-1], (mean, room / push)], 0
+            at_end = marks[1][1] < marks[0][1]
+        near = iteration and mean < 1e-9 and np.abs(z - np.bincount(row, sign * push, count)).max(initial=0) < 1e-7
+        if near and (idle == 0 or not len(row)) and (exact := _on_face(saddle, system, x, v, row, end, at_end)):
+            return exact
+        if (near and (mean < 1e-17 or idle > 4)) or run.clock.expired or not mean < 1e100:
             break
         ratio = push / room
         solve = system.factored(top, saddle.softness + np.bincount(row, ratio, count) + _TINY_DIAGONAL)
@@ -102,7 +104,8 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
         if not np.isfinite(dx).all():
             break
         x, v, room, push = x + length * dx, v + length * dv, room + length * d_room, push + length * d_push
-    return saddle.solution(x, v, np.zeros(count, dtype=bool))
+    loose = np.bincount(row, at_end, count) > 0
+    return saddle.solution(x, v, ~loose & (saddle.softness == 0) & (np.abs(z) < 1e-11))
 
 
 def _on_face(saddle: Saddle, system: _System, x: Array, v: Array, row: Array, end: Array, at_end: Array) -> Solution | None:

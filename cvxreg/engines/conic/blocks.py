@@ -112,13 +112,13 @@ class Penalty(Block):
 
 
 class Tangent(Block):
-    """A custom term near a solver's answer: the solver's slope, and a stiff spring to stay near."""
+    """A custom term near a solver's answer: the solver's slope, and a spring to stay near."""
 
     smooth = True
 
     def __init__(self, term: Term, point: Array, stiffness: Array, v: Array) -> None:
         of = term.map
-        super().__init__(of.matrix, -of.linear(point[None])[0], 1e3 * natural_stiffness(of, stiffness), v)
+        super().__init__(of.matrix, -of.linear(point[None])[0], natural_stiffness(of, stiffness), v)
 
     def respond(self, z: Array) -> Response:
         return Response(self.v + self.natural * z, self.natural)

@@ -31,10 +31,16 @@ def _declines(problem: Problem) -> str | None:
     return None if problem.data.in_memory else "it needs the rows in memory"
 
 
+def _suits(problem: Problem) -> bool:
+    """From a cold start, long series and very many columns take too many steps; an interior point is quicker."""
+    data = problem.data
+    return data.m <= (100 if data.diagonal else max(_MOST_DENSE, min(data.n, 3000)))
+
+
 class _Lagrangian:
     """Its variables are the point, except that for sparse data the intercept is that of the uncentred columns."""
 
-    def __init__(self, problem: Problem, start: Solution, forces: dict[object, Array]) -> None:
+    def __init__(self, problem: Problem, start: Solution, forces: dict[object, Array], hold: float) -> None:
         self.problem, data, self.scales = problem, problem.data, Scales.of(problem)
         self.stiffness = stiffness = self.scales.objective / (data.n if data.diagonal else 1) / self.scales.reach**2
         self.lean = np.zeros(data.m) if compresses(problem) else data.lean
@@ -52,12 +58,12 @@ class _Lagrangian:
         def known(position: int) -> Array:
             return forces.get(position, start.terms[position][0] if position in start.terms else np.zeros(len(problem.terms[position].map)))
 
-        # A budget with a custom term keeps the solver's price, and so acts as penalties do.
+        # A budget with a custom term acts as penalties at the solver's price, plus a row that holds its tangent.
         priced = {term.budget for term in problem.terms if isinstance(term.atom, Custom)} | {None}
         for position, term in enumerate(problem.terms):
             if term.budget in priced and (strength := float(term.price(self.prices)[0])) > 0:
                 custom = isinstance(term.atom, Custom)
-                block = Tangent(term, start.points[0], stiffness, known(position)) if custom else Penalty(term, strength, stiffness, known(position))
+                block = Tangent(term, start.points[0], hold * stiffness, known(position)) if custom else Penalty(term, strength, stiffness, known(position))
                 self.blocks.append(block)
                 self.terms[position] = block, slice(None)
         for k, limit in enumerate(problem.limits[0]):
@@ -67,6 +73,13 @@ class _Lagrangian:
                 budget = self.budgets[k] = BudgetBlock([problem.terms[i] for i in own], limit, stiffness, v, self.prices[0, k])
                 self.blocks.append(budget)
                 self.terms |= {i: (budget, rows) for i, (_, rows) in zip(own, budget.parts)}
+        self.tangents: dict[int, Interval] = {}
+        for k in (k for k in priced if k is not None and self.prices[0, k] > 0):
+            row = sum(known(i) @ term.map.matrix for i, term in enumerate(problem.terms) if term.budget == k)
+            target = row @ start.points[0] + self.prices[0, k] * (problem.limits[0, k : k + 1] - problem.spent(start.points)[0, k])
+            if abs(target[0] - row @ start.points[0]) < 1e-4 * np.abs(row) @ self.scales.reach and self.prices[0, k] * abs(problem.limits[0, k]) > 1e-9 * self.scales.objective:
+                of = Affine(np.zeros(data.m, np.intp), np.arange(data.m), np.asarray(row), np.zeros(1), data.m, False)
+                self.blocks.append(self.tangents.setdefault(k, Interval(of, target, target, stiffness, None)))
         lower, upper = problem.box[0][0], problem.box[1][0]
         if (columns := np.flatnonzero(np.isfinite(lower) | np.isfinite(upper))).size:
             of = Affine.picking(columns, data.m)
@@ -135,6 +148,10 @@ class _Lagrangian:
         for position, (block, rows) in self.terms.items():
             if position in solution.terms:
                 solution.terms[position][0] = force[block][rows]
+        for k, tangent in self.tangents.items():  # its multiplier is a relative change in the budget's price
+            solution.prices[0, k] *= (factor := 1 + force[tangent][0])
+            for position in (i for i in solution.terms if problem.terms[i].budget == k):
+                solution.terms[position] *= factor
         return solution
 
 
@@ -159,9 +176,12 @@ class _Stiffening:
         return worst
 
 
-def solve_from(problem: Problem, start: Solution, run: Run, forces: dict[object, Array] | None = None) -> Solution:
-    """`forces` are a solver's multipliers for the folded terms and the `"box"`, which mark a start as close."""
-    lagrangian = _Lagrangian(problem, start, forces or {})
+def solve_from(problem: Problem, start: Solution, run: Run, forces: dict[object, Array] | None = None, hold: float = 1.0) -> Solution:
+    """`forces` are a solver's multipliers for the folded terms and the `"box"`, which mark a start as close.
+
+    `hold` scales the springs that keep custom terms near the start.
+    """
+    lagrangian = _Lagrangian(problem, start, forces or {}, hold)
     reach, x = lagrangian.scales.reach, start.points[0].copy()
     x[-1] -= lagrangian.lean @ x
     stiffened = [_Stiffening(block, reach, 3.0 if forces is None else 1e3) for block in lagrangian.blocks if not block.smooth]
@@ -183,4 +203,4 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return solve_from(problem, start or resting(problem, None), run)
 
 
-CONIC = Engine("conic", "the method of multipliers, with semismooth Newton steps", one_by_one(_solve), _declines)
+CONIC = Engine("conic", "the method of multipliers, with semismooth Newton steps", one_by_one(_solve), _declines, _suits)
