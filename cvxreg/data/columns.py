@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 from numbers import Integral
 from typing import Any
 

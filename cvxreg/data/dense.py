@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 
 import numpy as np
 
@@ -18,12 +18,14 @@ _CLOSE = 16  # a mean² within this many variances costs about one digit if take
 
 
 class Dense(Stored):
-    def __init__(self, rows: Rows, setup: Setup, *, gram: bool = False) -> None:
+    def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False) -> None:
+        """`gram` asks for the Gram matrix from the first pass, or gives it, if a summary of these rows has it."""
         super().__init__(rows, setup)
         self._values = values = self.table.values
         self._small = values.size <= BLOCK
         self._direct = values.dtype == np.float64 and values.itemsize in values.strides and min(values.strides) > 0
-        self._survey(gram or self.p <= min(_EAGER_GRAM, self.n))
+        self._gram = gram if isinstance(gram, np.ndarray) else None
+        self._survey(self._gram is None and (bool(gram) or self.p <= min(_EAGER_GRAM, self.n)))
         if self._small:
             self._values = np.subtract(values, self.shift, dtype=np.float64) if setup.centred else values.astype(np.float64, copy=False)
             self._direct, self._subtract = True, None
@@ -106,7 +108,8 @@ class Dense(Stored):
         return self.size if self._rest is None else self.magnitude
 
     def _written_out(self, columns: Array | None, rows: Array | slice) -> Array:
-        block, shift = self._values[rows], self.shift
+        values, shift = self._values, self.shift
+        block = values.take(rows, axis=0) if isinstance(rows, np.ndarray) and values.flags.c_contiguous else values[rows]
         stored = block.shape[1]
         if columns is not None:
             inside = np.minimum(columns, stored - 1)
@@ -129,11 +132,13 @@ class Dense(Stored):
         return block
 
     def _gram_of(self, columns: Array | None) -> Array:
+        counted = None if self.weights is None else np.flatnonzero(self.weights)
+        counted = None if counted is None or not 0 < len(counted) < 0.7 * self.n else counted
+
         def work(rows: slice) -> tuple[Array]:
-            counted = None if self.weights is None else np.flatnonzero(self.weights[rows]) + rows.start
-            few = counted is not None and 2 * len(counted) < rows.stop - rows.start
-            block = self.weighted(columns, counted if few and counted is not None else rows)
+            block = self.weighted(columns, rows if counted is None else counted[rows])
             return (block.T @ block,)
 
         width = self.m if columns is None else max(len(columns), 1)
-        return self._total(work, spans(self.n, max(BLOCK // width, 2 * width, 256)))[0]
+        length = max(BLOCK // (width if counted is None else self.m), 2 * width, 256)
+        return self._total(work, spans(self.n if counted is None else len(counted), length))[0]

@@ -10,7 +10,7 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -129,7 +129,7 @@ class Design(ABC):
         self.targets = targets.astype(np.float64, copy=False)
         with np.errstate(over="ignore", invalid="ignore"):
             self.level = self._centres() if self.setup.centred else np.zeros(len(targets))
-            self.response = self.targets - self.level[:, None]
+            self.response = self.targets - self.level[:, None] if self.setup.centred else self.targets
             squares = self._mean_square(self.response)
         self.response_size = np.sqrt(squares)
         if not SMALLEST**2 < squares.min() <= squares.max() < LARGEST**2:
@@ -247,8 +247,12 @@ class Design(ABC):
         raise NotImplementedError
 
 
-def row_curvature(loss: Loss, residual: Array, damping: float) -> Array:
-    """The loss's second derivative; on its straight parts, `damping` × that of the parabola above it."""
-    slope = loss.slope(residual)
-    curved = (slope > loss.low) & (slope < loss.high)
-    return np.divide(damping * slope, residual, out=np.full(residual.shape, 1 / loss.width), where=~curved)
+def row_curvature(loss: Loss, residual: Array, damping: float, thinning: int = 1) -> Array:
+    """The loss's second derivative; on its straight parts, `damping` × that of the parabola above it.
+
+    The damping need only be roughly right, so one row may stand for `thinning` of them.
+    """
+    result = ((residual > loss.low * loss.width) & (residual < loss.high * loss.width)) / loss.width
+    straight = residual[::thinning]
+    np.divide(thinning * damping * loss.slope(straight), straight, out=result[::thinning], where=(result[::thinning] == 0) & (straight != 0))
+    return result

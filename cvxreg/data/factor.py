@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 
 import numpy as np
 from scipy.linalg import lapack, qr

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Sparse(Stored):
                     both = sparse.hstack([values[:, others], sparse.csc_array(full)], format="csc")
                     values = both[:, np.argsort(np.concatenate([others, offset]))]
             self._set_statistics(mean, variance, lambda columns: abs(values[:, columns]).T @ (weights > 0) > 0)
+        self._own_weights = self.weights
         self._values, self._rest = values, rest if setup.centred else None
 
     def _block(self, rows: slice) -> Any:
@@ -62,7 +63,7 @@ class Sparse(Stored):
     def by_column(self) -> Any:
         """`Z + lean`, with its column of ones, in compressed columns."""
         values = self._values
-        if self._flat.size and abs(values[:, self._flat]).sum():
+        if np.diff(values.indptr)[self._flat].any():
             values = sparse.csc_array(values * (self.sd > 0))
         if self._ones:
             values = sparse.hstack([values, sparse.csc_array(np.ones((self.n, 1)))], format="csc")
@@ -71,6 +72,11 @@ class Sparse(Stored):
     @cached_property
     def _by_row(self) -> Any:
         return self.by_column.tocsr()
+
+    def column_means(self) -> Array:
+        """`Σ s·by_column`. Only reweighted rows need a pass for it."""
+        own = self.weights is self._own_weights
+        return self._with_intercept(self.mean if self._rest is None else self._rest, 1.0) if own else self.by_column.T @ self.row_weights
 
     def matrix(self, rows: Array | slice = slice(None)) -> Any:
         return self._by_row[rows]

@@ -91,30 +91,36 @@ class Stored(Design):
         coef, constant = (points[:, :-1], points[:, -1:]) if self._ones else (points, 0.0)
         return coef, constant if self._rest is None else constant - coef @ self._rest[:, None]
 
-    def _join(self, products: Array, sums: Array) -> Array:
-        """The adjoint of `_split`."""
-        result = np.empty((len(products), self.m))
-        stored = result[:, : products.shape[1]]
-        if self._rest is None:
-            stored[:] = products
-        else:
-            np.multiply(sums[:, None], -self._rest, out=stored)
-            stored += products
+    def _join(self, products: Array, sums: Array, sign: float) -> Array:
+        """The adjoint of `_split`, times `sign`."""
+        result, factor = np.empty((len(products), self.m)), sign / self.n if self.weights is None else sign
+        for members in spans(len(products), BLOCK // self.m + 1):  # a cache-sized piece at a time
+            part = products[members] if self._rest is None else products[members] - sums[members, None] * self._rest
+            np.multiply(part, factor, out=result[members, : products.shape[1]])
         if self._ones:
-            result[:, -1] = sums
+            result[:, -1] = factor * sums
         if self._flat.size:
             result[:, self._flat] = 0
         return result
 
     def _multiplier(self, points: Array) -> Callable[[Any], Array]:
-        """A function from a block to its fitted values, which skips unused columns where that pays."""
+        """A function from a block to its fitted values, laid out as the targets are."""
         coef, constant = self._split(points)
-        if coef.shape[1] >= 1000 and not self.sparse:
-            used = np.flatnonzero(coef.any(axis=0))
-            if used.size * 16 < coef.shape[1] * min(len(coef), 8):
-                coef = coef[:, used]
-                return lambda block: coef @ block[:, used].T + constant
-        return lambda block: coef @ block.T + constant
+        used: Array | slice = slice(None)
+        if coef.shape[1] >= 1000 and not self.sparse:  # skip unused columns where gathering the rest pays
+            nonzero = np.flatnonzero(coef.any(axis=0))
+            if nonzero.size * 16 < coef.shape[1] * min(len(coef), 8):
+                coef, used = coef[:, nonzero], nonzero
+        by_column = len(self.response) > 1 and self.response.strides[0] < self.response.strides[1]
+
+        def multiply(block: Any) -> Array:
+            block = block if self.sparse else block[:, used]
+            fitted = (block @ coef.T).T if by_column or self.sparse else coef @ block.T
+            if self._ones:
+                fitted += constant
+            return fitted
+
+        return multiply
 
     def fitted(self, points: Array) -> Array:
         multiply, result = self._multiplier(points), np.empty((len(points), self.n))
@@ -126,29 +132,36 @@ class Stored(Design):
         self._total(work, self._spans(len(points)))
         return result
 
-    def adjoint(self, vectors: Array) -> Array:
-        def work(rows: slice) -> tuple[Array, Array]:
-            weighted = self.weigh(vectors[:, rows], rows)
-            return weighted @ self._block(rows), weighted.sum(axis=1)
+    def _back(self, vectors: Array, block: Any, rows: slice) -> tuple[Array, Array]:
+        """A block's share of `Z'S·u`, in the two parts that `_join` takes. Equal weights are left to `_join`."""
+        weighted = vectors if self.weights is None else vectors * self.weights[rows]
+        sums = weighted.sum(axis=1) if self._ones else np.zeros(len(vectors))
+        return weighted @ block, sums
 
-        return self._join(*self._total(work, self._spans(len(vectors))))
+    def adjoint(self, vectors: Array) -> Array:
+        return self._join(*self._total(lambda rows: self._back(vectors[:, rows], self._block(rows), rows), self._spans(len(vectors))), 1.0)
 
     def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
         multiply, used_loss = self._multiplier(points), loss or self.setup.loss
 
         def work(rows: slice) -> tuple[Array, ...]:
-            block = self._block(rows)
+            block, weights = self._block(rows), None if self.weights is None else self.weights[rows]
             residual = multiply(block)
             np.subtract(self.response[:, rows], residual, out=residual)
             slope = used_loss.slope(residual) if slopes is None else slopes[:, rows]
-            weighted = self.weigh(slope, rows)
+            weighted = slope if weights is None else slope * weights
             square = np.einsum("kn,kn->k", weighted, slope)
-            value = square / 2 if slope is residual else self.weigh(used_loss.value(residual), rows).sum(axis=1)
-            np.negative(weighted, out=weighted)
-            return value, square, weighted @ block, weighted.sum(axis=1)
+            if slope is residual:
+                value = square / 2
+            elif slopes is None:  # loss(r) = u·r − width·u²/2 at its own slope u
+                value = np.einsum("kn,kn->k", weighted, residual) - used_loss.width / 2 * square
+            else:
+                value = used_loss.value(residual) @ (np.ones(residual.shape[1]) if weights is None else weights)
+            return value, square, *self._back(slope, block, rows)
 
         value, square, products, sums = self._total(work, self._spans(len(points)))
-        return Sweep(value, self._join(products, sums), np.sqrt(square))
+        count = self.n if self.weights is None else 1
+        return Sweep(value / count, self._join(products, sums, -1.0), np.sqrt(square / count))
 
     def precise_sweep(self, points: Array, *, slopes: Array | None = None) -> Sweep | None:
         found = [self._precise(point, k if len(self.level) > 1 else 0, slopes, k) for k, point in enumerate(points)]
@@ -219,8 +232,10 @@ class Stored(Design):
         return triangle_of(in_threads(lambda task: triangle_of(map(block, blocks[task])), tasks))
 
     def curvature(self, loss: Loss, point: Array, damping: float) -> Self:
-        other = copy.copy(self)
-        other.weights = self.weigh(row_curvature(loss, self.response[0] - self.fitted(point[None])[0], damping))
+        other, residual = copy.copy(self), self.response[0] - self.fitted(point[None])[0]
+        # Under full damping every row counts: then the model lies above the loss, and any step descends.
+        thinning = 17 if damping < 1 and self.n > 400 * self.m and not self.sparse else 1
+        other.weights = self.weigh(row_curvature(loss, residual, damping, thinning))
         other._gram = other._factor = None
         return other
 

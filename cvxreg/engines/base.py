@@ -18,6 +18,7 @@ class Run:
 
     tol: float = 1e-8
     clock: Clock = field(default_factory=Clock)
+    n_jobs: int | None = None
     polish: bool = True
     notes: set[str] = field(default_factory=set)
 

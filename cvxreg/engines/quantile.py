@@ -35,12 +35,17 @@ def _rows_in_doubt(problem: Problem) -> int:
 
 def _approach(problem: Problem, start: Solution | None, run: Run) -> Solution:
     """Round the kink over a band that holds a shrinking share of the residuals."""
-    data, solution = problem.data, start
-    for share in np.geomspace(0.5, _rows_in_doubt(problem) / data.n, 1 + int(np.log10(data.n / data.m)))[0 if start is None else -1 :]:
+    data, solution, last = problem.data, start, _rows_in_doubt(problem) / problem.data.n
+    if start is None:  # least squares on targets clipped to their bulk is a good first guess
+        clipped = np.clip(data.response, *np.quantile(data.response[0, :: max(data.n // 5000, 1)], [0.02, 0.98]))
+        solution = Solution.at(problem, data.factor().solve(data.adjoint(clipped)))
+        if data.setup.centred:
+            solution.points[0, -1] += problem.loss.centre((data.response - data.fitted(solution.points))[0], data.weights)
+    for share in [0.15, 2 * last] if start is None and last < 0.03 else [2 * last]:
         distances = np.abs(data.response - data.fitted(resting(problem, solution).points))[0]
         width = 2 * float(np.quantile(distances[:: max(data.n // 5000, 1)], share))
         if width > 1e-9 * data.spread[0]:
-            solution = newton.minimise(problem, replace(problem.loss, width=width), solution, run, enough=share**2 * data.m / data.n)
+            solution = newton.minimise(problem, replace(problem.loss, width=width), solution, run, enough=share * data.m / data.n)
     return resting(problem, solution)
 
 

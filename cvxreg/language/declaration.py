@@ -6,15 +6,15 @@ import copy
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from cvxreg.errors import ModelError
-from cvxreg.language.constraints import Constraint
+from cvxreg.language.constraints import Budget, Constraint
 from cvxreg.language.loss import Loss
-from cvxreg.language.nodes import Intercept, Node
+from cvxreg.language.nodes import Intercept, Node, Standardized
 from cvxreg.language.objective import Objective, squared
 from cvxreg.language.params import param_value
 
@@ -108,6 +108,13 @@ class Declaration:
     @cached_property
     def restricts_intercept(self) -> bool:
         return any(isinstance(node, Intercept) for node in self.nodes())
+
+    @cached_property
+    def depends_on_rows(self) -> bool:
+        """Whether its terms need more of the data than the columns' names, or hold state of their own."""
+        budgets = [constraint.penalties for _, constraint in self.declared if isinstance(constraint, Budget)]
+        custom = any(penalty.function for penalties in (self.objective.penalties, *budgets) for penalty in penalties)
+        return custom or self.loss.reduction == "sum" or any(isinstance(node, Standardized) for node in self.nodes())
 
     def check_params(self, names: Iterable[str]) -> None:
         for name in names:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np

@@ -20,6 +20,8 @@ from cvxreg.problem.lowering import Lowered, Lowering
 from cvxreg.problem.problem import Entries, Limits, Problem, Term
 from cvxreg.runtime.arrays import Array, side_by_side
 
+_SMALL = 1000
+
 
 def loss_weight(model: Declaration, data: Design) -> float:
     return model.objective.loss_factor * (data.total_weight if model.loss.reduction == "sum" else 1.0)
@@ -42,6 +44,16 @@ def bind(model: Declaration, data: Design, values: Mapping[str, Array] | None = 
             f"Param {free[0]!r} has no value. Set it with model.bind({free[0]}=...), or tune it with "
             "model.path or model.cv."
         )
+    if values or data.m > _SMALL or model.depends_on_rows:
+        return _bound(model, data, values)
+    # In a loop over small data sets, lowering the same model again would be a fifth of each fit.
+    key, known = (data.columns, data.m, data.diagonal), model.__dict__.get("_last_bound")
+    if known is None or known[0] != key:
+        known = model.__dict__["_last_bound"] = key, replace(_bound(model, data, values), data=None)  # type: ignore[arg-type]
+    return known[1].changed(data=data, count=len(data.level))
+
+
+def _bound(model: Declaration, data: Design, values: Mapping[str, Array]) -> Problem:
     binder, weight = _Binder(data, values), loss_weight(model, data)
     for penalty in model.objective.penalties:
         binder.add_term(penalty, 1 / weight, None)

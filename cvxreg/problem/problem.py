@@ -9,7 +9,7 @@ divided by `loss_weight`, so the user's objective is `loss_weight` times this on
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,17 @@ class Limits:
 
     def __len__(self) -> int:
         return len(self.entry)
+
+    @cached_property
+    def box(self) -> tuple[Array, Array]:
+        """Of bounds: the tightest on each coefficient."""
+        lower, upper = np.full((len(self.lower), self.map.width), -np.inf), np.full((len(self.upper), self.map.width), np.inf)
+        if self.map.distinct:
+            lower[:, self.map.span], upper[:, self.map.span] = self.lower, self.upper
+        else:
+            np.maximum.at(lower.T, self.map.columns, self.lower.T)
+            np.minimum.at(upper.T, self.map.columns, self.upper.T)
+        return lower, upper
 
     def only(self, keep: Array) -> Limits:
         """The rows where `keep` is true."""
@@ -148,14 +159,6 @@ class Problem:
     def objective(self, points: Array) -> Array:
         return self.data.sweep(points).value + self.penalty(points)
 
-    @cached_property
+    @property
     def box(self) -> tuple[Array, Array]:
-        """The tightest bounds on each coefficient."""
-        bounds, width = self.bounds, self.data.m
-        lower, upper = np.full((len(bounds.lower), width), -np.inf), np.full((len(bounds.upper), width), np.inf)
-        if bounds.map.distinct:
-            lower[:, bounds.map.span], upper[:, bounds.map.span] = bounds.lower, bounds.upper
-        else:
-            np.maximum.at(lower.T, bounds.map.columns, bounds.lower.T)
-            np.minimum.at(upper.T, bounds.map.columns, bounds.upper.T)
-        return lower, upper
+        return self.bounds.box

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

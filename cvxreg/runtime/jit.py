@@ -10,13 +10,17 @@ from typing import Any
 import numba
 
 
+# Kernels allocate nothing, so reference counting (_nrt) is off: it would dominate their small calls.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+
+
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    # Kernels allocate nothing, so reference counting (_nrt) is off: it would dominate their small calls.
-    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    if function.__name__.startswith("_"):  # called only by kernels, which carry its code into their own cache
+        return numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function)
     try:
-        return numba.njit(cache=True, **options)(function)
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # no cache folder is writable
-        return numba.njit(**options)(function)
+        return numba.njit(**_OPTIONS, **options)(function)
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -1,5 +1,6 @@
 """Work spread over threads, with BLAS held to one thread each so that cores are not oversubscribed."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -57,11 +58,13 @@ def in_threads(
         return work(item)
 
     with serial_blas():
-        pool = ThreadPoolExecutor(cores() if n_jobs is None or n_jobs < 0 else n_jobs)
-        try:
-            yield from pool.map(run, items)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        yield from _pool(cores() if n_jobs is None or n_jobs < 0 else n_jobs, os.getpid()).map(run, items)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """Kept for reuse, since starting threads costs more than a small pass. A forked child gets its own."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="cvxreg-pool")
 
 
 def spans(count: int, length: int) -> list[slice]:

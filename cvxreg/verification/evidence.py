@@ -9,7 +9,7 @@ With admissible multipliers, convexity gives, for every feasible `x + Δ`,
 
 from __future__ import annotations
 
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 
 import numpy as np
 

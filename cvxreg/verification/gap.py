@@ -8,7 +8,7 @@ direction of tiny curvature is thus priced at what it is really worth.
 
 from __future__ import annotations
 
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 
 import numpy as np
 

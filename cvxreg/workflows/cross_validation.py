@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cvxreg.data.dense import Dense
 from cvxreg.data.inputs import Rows
 from cvxreg.data.moments import Moments
 from cvxreg.data.opening import design_of
@@ -115,7 +116,8 @@ def cross_validate(model: Model, X: Any, y: Any, sample_weight: Any, grid: Any, 
     params, best = {name: float(axis[index]) for name, axis in values.items()}, path[index]
     if best.certificate.optimal and not options.clock.expired:  # on the rows themselves, where there are any
         quiet.start = best
-        best = fit(best.model, data if folds.rows is None or folds.rows is folds.whole else design_of(folds.rows, model), quiet)
+        summarised = folds.rows is not None and folds.rows is not folds.whole
+        best = fit(best.model, Dense(folds.rows, data.setup, gram=data.gram()) if summarised and folds.rows else data, quiet)
     result = CVResult(best, params, scores, path, index, rule)
     messages = [("On all rows", failures(pieces, options))] + [(f"In fold {k}", found[1]) for k, found in enumerate(results)]
     if failed := [f"{where}: {message}" for where, message in messages if message]:

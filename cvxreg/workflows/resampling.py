@@ -26,7 +26,7 @@ from cvxreg.workflows.solving import feasible, solve
 if TYPE_CHECKING:
     from cvxreg.model import Model
 
-_PIECE = 2**19  # numbers in one piece of the targets
+_PIECE = 2**18  # numbers in one piece of the targets
 
 
 def _require_rows(X: Any, call: str) -> None:

@@ -84,7 +84,7 @@ def solve(problem: Problem, options: Options, start: Solution | None = None) -> 
         best = Solved(idle, certify(problem, idle, tol), np.full(problem.count, first.name, dtype=object), infeasible)
         pending = pending[~infeasible]
     for engine in _with_retries(chain([first], engines), problem) if pending.size else ():
-        part, run = problem.take(pending), Run(tol, options.clock)
+        part, run = problem.take(pending), Run(tol, options.clock, options.n_jobs)
         solution = _propose(engine, part, start, run)
         verdicts = certify(part, solution, tol)
         if best is None:

@@ -195,7 +195,7 @@ def test_ctrl_c_stops_the_kernel():
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, previous)
-    for thread in set(threading.enumerate()) - before:
+    for thread in (thread for thread in set(threading.enumerate()) - before if "pool" not in thread.name):
         thread.join(10)
         assert not thread.is_alive()
 

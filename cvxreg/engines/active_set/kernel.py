@@ -325,7 +325,7 @@ def _restore_rows(rows: Array, offset: Array, costs: Array, tableau: Array, work
 
 @vector_kernel
 def _report(
-    costs: Array, lengths: Array, tableau: Array, work: Array, index: Array, count: int, seeking: bool, scale: float,
+    rows: Array, costs: Array, lengths: Array, tableau: Array, work: Array, index: Array, count: int, seeking: bool, scale: float,
     point: Array, multipliers: Array, report: Array,
 ) -> None:  # fmt: skip
     m, k = tableau.shape
@@ -333,8 +333,11 @@ def _report(
         point[j] = work[VALUE, j]
         scale = max(scale, abs(point[j]) * lengths[j])
     for j in range(m):
-        for spot in (costs[LOWER, j], costs[UPPER, j], work[BEND, j], 0.0 if k else np.inf):
+        for spot in (costs[LOWER, j], costs[UPPER, j], work[BEND, j]):
             if point[j] != spot and abs(point[j] - spot) * lengths[j] <= 1e-14 * scale:
+                report[GRAZING] = 1.0
+        for i in range(k if 0 < abs(point[j]) * lengths[j] <= 1e-14 * scale else 0):
+            if rows[i, j] != 0:  # noise about 0 in a row that compares to 0 would count as a violation
                 report[GRAZING] = 1.0
     for q in range(count):
         report[LEAST_FLATNESS] = min(report[LEAST_FLATNESS], work[FLATNESS, index[FREE, q]])
@@ -379,7 +382,7 @@ def solve(
                     v = index[INDEPENDENT, c]
                     index[STATE, c] = RESTING
                     inside = costs[LOWER, v] < work[VALUE, v] < costs[UPPER, v] and work[VALUE, v] != work[BEND, v]
-                    if inside and stop[0] == 0 and _append(matrix, is_root, ridge, lengths, tableau, factor, work, index, count, c, seeking) > 0:
+                    if inside and stop[0] == 0 and _append(matrix, is_root, ridge, lengths, tableau, factor, work, index, count, c, c < 0) > 0:
                         index[STATE, c] = MOVING
                         count += 1
             if stale and not seeking:
@@ -395,7 +398,7 @@ def solve(
             if stop[0]:
                 break
 
-            entered = -1
+            entered = zero - 1
             if count > 0 and not settled:
                 for q in range(count):
                     v = index[INDEPENDENT, index[FREE, q]]
@@ -484,7 +487,7 @@ def solve(
             work[VALUE, j] = min(max(work[VALUE, j], costs[LOWER, j]), costs[UPPER, j])
             index[STATE, j] = RESTING if index[STATE, j] == SKIPPED else index[STATE, j]
         report[STATUS] = status
-        _report(costs, lengths, tableau, work, index, count, seeking, scale, points[member], multipliers[member], report)
+        _report(rows, costs, lengths, tableau, work, index, count, seeking, scale, points[member], multipliers[member], report)
 
 
 @vector_kernel

@@ -148,7 +148,8 @@ def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, car
     count, curvature, values = form.problem.count, _Curvature(form, smooth, careful), form.lift(start)
     many_targets = len(smooth.slope) > 1
     tall = smooth.data is not None and smooth.data.n >= form.m
-    if form.count <= _ALL_AT_ONCE or (many_targets and tall and form.count <= 10 * count):
+    cheap_gram = count > 1 and smooth.data is not None and smooth.data.has_gram
+    if form.count <= _ALL_AT_ONCE * (1 + cheap_gram) or (many_targets and tall and form.count <= 10 * count):
         gradients = form.on_variables(smooth.gradient(smooth.origin[None].repeat(len(smooth.slope), axis=0)))
         return _run_kernel(form, smooth, curvature, np.arange(form.count), slice(0, count), values, form.lift(smooth.origin), gradients, run)
 
@@ -156,12 +157,14 @@ def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, car
     values = np.minimum(np.maximum(values, form.costs.lower[0]), form.costs.upper[0])
     done, inside, pull = 0, np.zeros(form.count, dtype=bool), np.zeros((1, form.count))
     gradient, steepest = None, None
+    # Along a path a check of all columns is dear and a small working set cheap, so start with a larger one.
+    least_batch = _FIRST_BATCH if count == 1 or many_targets else int(np.clip(form.count // 50, _FIRST_BATCH, 400))
     while done < count and not run.clock.expired:
         members = slice(done, min(done + (1 if many_targets else _MEMBERS_PER_CHECK), count))
         if gradient is None:
             gradient = form.on_variables(smooth.gradient(form.points(values[None]), slice(done, done + 1)))
         moving = ~_at_rest(form, values, members)
-        batch = max(_FIRST_BATCH, int(moving.sum()))
+        batch = max(least_batch, int(moving.sum()))
         if steepest is None:
             # Look ahead: take the variables that are nearest to descending at the last of these members.
             inside = moving

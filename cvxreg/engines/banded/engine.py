@@ -77,13 +77,14 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     push = max(1.0, float(np.abs(saddle.centre).mean()) if count else 1.0) / np.maximum(room, 1e-3)
     top = np.where(saddle.curvature > 0, saddle.curvature, 1e-13)
     marks, at_end, idle = [(np.inf, room / push)], np.zeros(len(row), dtype=bool), 0
+    last = x, v, saddle.centre
     for iteration in range(150):
         dual, z = _residuals(saddle, x, v)
         mean, idle = room @ push / max(len(row), 1), idle + 1
         if mean < marks[-1][0] / 10:
             # Of each pair, the one that falls faster is the one that ends at zero (Tapia's indicator).
             marks, idle = [marks[-1], (mean, room / push)], 0
-            at_end = marks[1][1] < marks[0][1]
+            at_end, last = marks[1][1] < marks[0][1], (x, v, z)
         near = iteration and mean < 1e-9 and np.abs(z - np.bincount(row, sign * push, count)).max(initial=0) < 1e-7
         if near and (idle == 0 or not len(row)) and (exact := _on_face(saddle, system, x, v, row, end, at_end)):
             return exact
@@ -104,8 +105,8 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
         if not np.isfinite(dx).all():
             break
         x, v, room, push = x + length * dx, v + length * dv, room + length * d_room, push + length * d_push
-    loose = np.bincount(row, at_end, count) > 0
-    return saddle.solution(x, v, ~loose & (saddle.softness == 0) & (np.abs(z) < 1e-11))
+    (x, v, z), loose = last, np.bincount(row, at_end, count) > 0  # steps that gained nothing only added noise
+    return saddle.solution(x, v, ~loose & (saddle.softness == 0) & (np.abs(z) < 1e-8))
 
 
 def _on_face(saddle: Saddle, system: _System, x: Array, v: Array, row: Array, end: Array, at_end: Array) -> Solution | None:

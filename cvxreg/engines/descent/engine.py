@@ -14,7 +14,8 @@ from cvxreg.problem.atoms import Groups
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import TINY, Array, of_members
+from cvxreg.runtime.arrays import TINY, Array, of_members, or_else
+from cvxreg.runtime.threads import in_threads, spans
 
 _DEPTH = 5  # sweeps between extrapolations
 _MOST_SWEEPS = 3000
@@ -83,6 +84,7 @@ class _Working:
     mass: float
     height: int
     grams: Array
+    on_rows: bool  # whether the matrix has the data's own rows, and not a factor's
 
     @staticmethod
     def of(smooth: Quadratic, blocks: _Blocks, chosen: Array) -> _Working:
@@ -93,30 +95,34 @@ class _Working:
         columns = blocks.order[chosen[blocks.block[blocks.order]]]
         table, scale, weights = np.zeros((10, len(columns))), blocks.scale[columns], data.row_weights
         if isinstance(data, Sparse):
-            part, height = data.by_column[:, columns], data.n
-            table[kernel.LEAN], table[kernel.MEAN] = data.lean[columns] / scale, part.T @ weights / scale
+            part, height, on_rows = data.by_column[:, columns], data.n, True
+            table[kernel.LEAN], table[kernel.MEAN] = data.lean[columns] / scale, data.column_means()[columns] / scale
             values = part.data * (np.sqrt(weights[0]) if data.weights is None else np.sqrt(weights)[part.indices])
             if blocks.terms:
                 values /= np.repeat(scale, np.diff(part.indptr))
-            rows = part.indices.astype(np.uint32) if part.nnz else np.zeros(1, np.uint32)
+            rows = part.indices.astype(np.int32, copy=False).view(np.uint32) if part.nnz else np.zeros(1, np.uint32)
             matrix = part.indptr.astype(np.intp), rows, values
         else:
-            part = data.factor(columns).root if data.n > 4 * len(columns) > 0 and (data.has_gram or data.n > 2000) else data.weighted(columns)
-            part = part if len(part) else np.zeros((1, len(columns)))
+            on_rows = not (data.n > 4 * len(columns) > 0 and (data.has_gram or data.n > 2000))
+            part = data.weighted(columns) if on_rows else np.vstack([data.factor(columns).root, np.zeros(len(columns))])
             height = len(part)
             matrix = np.arange(len(columns) + 1) * height, np.zeros(0, np.uint32), np.divide(part.T, scale[:, None], order="C").ravel()
         edges = np.flatnonzero(np.diff(blocks.block[columns], prepend=-1, append=-1))
         grams, mass = np.empty(int((np.diff(edges) ** 2).sum())), float(weights.sum())
         kernel.block_grams(*matrix, table, mass, edges, np.zeros(height), grams)
-        return _Working(chosen, columns, edges, matrix, table, mass, height, grams)
+        return _Working(chosen, columns, edges, matrix, table, mass, height, grams, on_rows)
 
-    def descend(self, origin: Array, radii: Array, enough: float, sweeps: int, run: Run) -> tuple[Array, int]:
-        """Sweep from `origin` until the largest force is below `enough`. Returns the sweeps left, too."""
+    def descend(self, origin: Array, guess: Array, radii: Array, enough: float, sweeps: int, run: Run) -> tuple[Array, Array, int]:
+        """Sweep from `guess` until the largest force is below `enough`. SLOPE is the gradient at `origin`.
+
+        Returns the point, the uncentred image of its move from the origin, and the sweeps that are left.
+        """
         from cvxreg.engines.descent import kernel as k
 
-        table, x = self.table, origin.copy()
+        table, x = self.table, guess.copy()
         iterates, images = np.empty((_DEPTH + 1, len(x))), np.empty((_DEPTH, self.height))
-        image, sums, spare = np.zeros(self.height), np.zeros(2), np.empty((4, _LARGEST_GROUP))
+        image, sums, spare = np.zeros(self.height), table[k.LEAN : k.MEAN + 1] @ (x - origin), np.empty((4, _LARGEST_GROUP))
+        k.multiply(*self.matrix, x - origin, image)
 
         def cost(x: Array, image: Array) -> float:
             """Less its value at the origin, term by term, so that small gains do not drown."""
@@ -131,7 +137,7 @@ class _Working:
         while sweeps > 0 and not run.clock.expired:
             iterates[0], sweeps = x, sweeps - _DEPTH
             worst = k.sweep(*self.matrix, table, self.mass, self.edges, radii, self.grams, x, image, sums, spare, iterates[1:], images)
-            if not worst > enough:
+            if not worst > enough or sweeps <= 0:
                 break
             # The mix of the last iterates whose steps cancel best; a coefficient that stayed put stays exact.
             steps = iterates[1:] - iterates[:-1]
@@ -141,34 +147,38 @@ class _Working:
             leap, leap_image = x + mix @ (iterates[1:] - x), image + mix @ (images - image)
             if ((leap >= table[k.LOWER]) & (leap <= table[k.UPPER])).all() and cost(leap, leap_image) < cost(x, image):
                 x, image, sums = leap, leap_image, table[k.LEAN : k.MEAN + 1] @ (leap - origin)
-        return iterates[-1].copy() if np.isfinite(iterates[-1]).all() and not run.clock.expired else x, sweeps
+        return x, image, sweeps
 
 
 def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: Run) -> Solution:
     """Minimise `smooth` plus the problem's terms, each member from the ones before."""
     from cvxreg.engines.descent import kernel as k
 
-    solution, blocks, costs = resting(problem, start), _Blocks(problem), Separable.of(problem)
+    data, solution, blocks, costs = smooth.data, resting(problem, start), _Blocks(problem), Separable.of(problem)
+    assert data is not None
     scale, size, working = blocks.scale, problem.data.extent / blocks.scale, None
+    root_sizes, root_weights = np.sqrt(np.bincount(blocks.block))[blocks.block], np.sqrt(or_else(data.row_weights, np.inf))
     # The gap is first order in the force left on a column. At the default tolerance go on to rounding.
-    enough = run.tol / 2 if run.tol > 1e-8 else 1e-12
-    x = solution.points[0] * scale
+    enough = run.tol / 2 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
+    x, slope = solution.points[0] * scale, None
     for member in range(problem.count):
         one = slice(member, member + 1)
         lower, upper, weight, ridge, tilt = (of_members(f, one)[0] for f in (costs.lower, costs.upper, costs.weight, costs.ridge, costs.tilt))
         table = np.array([lower * scale, upper * scale, costs.kink * scale, weight / scale, ridge / scale**2])
-        radii = blocks.radii(member)
-        noise = size * (of_members(smooth.scale, one)[0] + TINY)
-        unit = table[k.WEIGHT] + radii[blocks.block] / np.sqrt(np.bincount(blocks.block))[blocks.block]
-        unit = np.where(unit > 0, np.minimum(unit + 1e-3 * noise * (1e-12 / enough), noise + unit * 1e-3), 1e-2 * noise)
+        radii, noise = blocks.radii(member), size * (of_members(smooth.scale, one)[0] + TINY)
+        unit = table[k.WEIGHT] + radii[blocks.block] / root_sizes
+        unit = np.where(unit > 0, np.minimum(unit + 1e-15 / enough * noise, noise + unit * 1e-3), 1e-2 * noise)
+        if slope is None or len(smooth.slope) > 1 or len(costs.lower) + len(costs.upper) > 2:
+            x = np.clip(x, table[k.LOWER], table[k.UPPER])
+            slope = smooth.gradient((x / scale)[None], one)[0]
+        guess, sweeps = x, _MOST_SWEEPS
         if member > 1 and len(smooth.slope) == 1:
-            x = _predicted(solution.points[max(member - 3, 0) : member] * scale, table[k.KINK])
-        x, sweeps = np.clip(x, table[k.LOWER], table[k.UPPER]), _MOST_SWEEPS
+            guess = np.clip(_predicted(solution.points[max(member - 3, 0) : member] * scale, table[k.KINK]), table[k.LOWER], table[k.UPPER])
         while True:
-            gradient = (smooth.gradient((x / scale)[None], one)[0] + tilt) / scale
+            gradient = (slope + tilt) / scale
             force, moving = _forces(blocks, table, radii, x, gradient + table[k.RIDGE] * x)
-            scores = blocks.norms(force / unit)
-            worst = float(np.abs(force / unit).max())
+            scores = blocks.norms(force := force / unit)
+            worst = float(np.abs(force).max())
             if not worst > enough or sweeps <= 0 or run.clock.expired:
                 break
             waking = np.flatnonzero((scores > enough) & ~moving)
@@ -176,13 +186,20 @@ def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: R
                 waking = waking[np.argpartition(scores[waking], -most)[-most:]]
             wanted = moving.copy()
             wanted[waking] = True
-            if working is None or (wanted & ~working.chosen).any() or working.chosen.sum() > 1.2 * wanted.sum() + 10:
+            if working is None or (wanted & ~working.chosen).any() or working.chosen.sum() > 1.3 * wanted.sum() + 10:
+                if problem.count > 1:  # take in those that will wake next, so that the set lasts a few members
+                    wanted |= blocks.norms(_forces(blocks, table * [[1], [1], [1], [0.93], [1]], 0.93 * radii, x, gradient)[0]) > 0 if member else wanted
                 working = _Working.of(smooth, blocks, wanted)
             columns = working.columns
             working.table[:5], working.table[k.SLOPE], working.table[k.SCALE] = table[:, columns], gradient[columns], unit[columns]
-            unsettled = problem.count == 1 and len(waking) > 0.02 * moving.sum()
-            goal = max(enough / 3, worst * (0.03 if unsettled else 1e-6))
-            x[columns], sweeps = working.descend(x[columns], radii[blocks.block[columns[working.edges[:-1]]]], goal, sweeps, run)
+            unsettled = member == 0 and len(waking) > 0.02 * moving.sum()
+            goal, before, x = max(enough / 1.5, worst * (0.03 if unsettled else 1e-8)), x, x.copy()
+            x[columns], image, sweeps = working.descend(before[columns], guess[columns], radii[blocks.block[columns[working.edges[:-1]]]], goal, sweeps, run)
+            guess = x
+            if working.on_rows:
+                slope = slope + data.adjoint((image / root_weights - working.table[k.LEAN] @ (x - before)[columns])[None])[0]
+            else:
+                slope = smooth.gradient((x / scale)[None], one)[0]
         solution.points[member] = x / scale + 0.0
         # A group's multiplier is the force on it that the separable terms leave.
         pull = -_separable_force(table, x, gradient + table[k.RIDGE] * x) * scale
@@ -227,7 +244,19 @@ def _declines(problem: Problem) -> str | None:
 
 
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    return minimise(problem, Quadratic.of(problem), start, run)
+    """A long batch goes in a fixed number of stretches, each from a cold start, so that threads can share it."""
+    if problem.count < 40 or problem.data.n * problem.data.m < 1e5:
+        return minimise(problem, Quadratic.of(problem), start, run)
+
+    def stretch(members: slice) -> Solution:
+        part = problem.take(members)
+        with np.errstate(all="ignore"):
+            return minimise(part, Quadratic.of(part), None if members.start else start, run)
+
+    solution, stretches = resting(problem, start), spans(problem.count, -(-problem.count // 5))[::-1]
+    for members, found in zip(stretches, in_threads(stretch, stretches, run.n_jobs)):
+        solution.put(members, found)
+    return solution
 
 
 DESCENT = Engine("descent", "block coordinate descent on a working set, with extrapolation", solve, _declines, suits)

@@ -36,6 +36,13 @@ def _add(starts: Array, rows: Array, values: Array, j: int, factor: float, image
 
 
 @vector_kernel
+def multiply(starts: Array, rows: Array, values: Array, x: Array, image: Array) -> None:
+    for j in range(len(x)):
+        if x[j] != 0:
+            _add(starts, rows, values, j, x[j], image)
+
+
+@vector_kernel
 def block_grams(starts: Array, rows: Array, values: Array, table: Array, mass: float, blocks: Array, image: Array, grams: Array) -> None:
     """Each block's Gram matrix, one after another. `image` comes and goes as zeros.
 
@@ -44,12 +51,17 @@ def block_grams(starts: Array, rows: Array, values: Array, table: Array, mass: f
     at = 0
     for b in range(len(blocks) - 1):
         for j in range(blocks[b], blocks[b + 1]):
-            _add(starts, rows, values, j, 1.0, image)
+            alone, square = blocks[b + 1] - blocks[b] == 1, 0.0
+            for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+                square += values[entry] * values[entry]
+            if not alone:
+                _add(starts, rows, values, j, 1.0, image)
             for i in range(blocks[b], blocks[b + 1]):
                 centring = table[LEAN, j] * (table[LEAN, i] * mass - table[MEAN, i]) - table[MEAN, j] * table[LEAN, i]
-                grams[at] = _dot(starts, rows, values, i, image) + centring
+                grams[at] = (square if i == j else _dot(starts, rows, values, i, image)) + centring
                 at += 1
-            _add(starts, rows, values, j, -1.0, image)
+            if not alone:
+                _add(starts, rows, values, j, -1.0, image)
         size = blocks[b + 1] - blocks[b]
         gram = grams[at - size * size : at]
         for i in range(size):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ from cvxreg.data.summary import Summary
 from cvxreg.errors import ModelError
 from cvxreg.problem.problem import Problem
 from cvxreg.runtime.arrays import Array
-from cvxreg.runtime.threads import spans
+from cvxreg.runtime.threads import in_threads, spans
 from cvxreg.verification.reference.proximal import Standardised, checked_rate, diverged
 
 _BLOCK = 2**17  # numbers in the rows that are written out at one time
+_AHEAD = 16  # blocks
 _STEPS = 1_000_000  # by default, about so many rows are visited
 
 
@@ -48,23 +48,21 @@ def descend_stochastically(
         return rows.toarray() - data.lean if data.sparse else np.ascontiguousarray(rows), data.response[0, picked], weights[picked]
 
     worst = 1e6 * (float(data.response_size[0]) + float(np.abs(u * scaled.unit) @ data.size)) ** 2 + 1e6 * float(problem.penalty(scaled.point(u)[None])[0])
-    with ThreadPoolExecutor(1) as reader:  # the next block is fetched while this one is stepped through
-        for epoch in range(epochs):
-            order = generator.permutation(counted) if shuffle else counted
-            averaging, block = average and epoch >= epochs // 2, written_out(order[blocks[0]])
-            for following in [*blocks[1:], None]:
-                fetch = following and reader.submit(written_out, order[following])
+    for epoch in range(epochs):
+        order, averaging = generator.permutation(counted) if shuffle else counted, average and epoch >= epochs // 2
+        for group in spans(len(blocks), _AHEAD):  # other threads fetch rows while this one steps through them
+            for block in in_threads(written_out, [order[rows] for rows in blocks[group]]):
                 number = done + np.arange(-(-len(block[0]) // batch))
-                rates = rate * (1 - number / (epochs * per_epoch)) ** (3 if schedule == "decay" else 0)
+                rates = rate * (1 - number / (epochs * per_epoch)) ** 3 if schedule == "decay" else np.full(len(number), rate)
                 steps(
                     *block, scaled.unit, batch, rates, learning_rate is None, loss.low, loss.high,
                     scaled.table, scaled.limits, scaled.plain, u, total if averaging else total[:0], direction,
                 )  # fmt: skip
-                done, averaged, block = done + len(rates), averaged + len(rates) * averaging, fetch.result() if fetch else block
-            result = total / averaged if averaging else u
-            objective, gradient = scaled.evaluate(result)
-            history.append(objective)
-            if not objective <= worst:
-                raise diverged(rate, safe)
+                done, averaged = done + len(rates), averaged + len(rates) * averaging
+        result = total / averaged if averaging else u
+        objective, gradient = scaled.evaluate(result)
+        history.append(objective)
+        if not objective <= worst:
+            raise diverged(rate, safe)
     move = scaled.proximal(result - gradient / greatest, 1 / greatest) - result
     return scaled.point(result), np.array(history), scaled.within(1e-3, objective, move, 1 / greatest, least)
