@@ -31,10 +31,12 @@ def calls(rows):
     named = cr.Model(constraints={f"rule {k}": w.dot(a) <= 1 for k, a in enumerate(A)})
     custom = cr.Model(cr.squared() + strength * cr.custom(lambda v: cp.sum(cp.huber(v, 0.1)), w))
     series = np.cumsum(r.normal(size=rows)) / rows**0.5 + r.normal(size=rows)
-    pinned = cr.Model(cr.squared() + 100 / rows * cr.l1(w.diff(2)), w.sum() == 0)
+    stepped = cr.Model(constraints=cr.l1(w.diff()) <= 3)
     return {
         "lasso": lambda: lasso.fit(X, y),
-        "lasso, frame, weights, standardised": lambda: cr.Model(cr.squared() + strength * cr.l1(w.standardized())).fit(frame, y, sample_weight=y**2),
+        "lasso, frame, weights, standardised": lambda: cr.Model(cr.squared() + strength * cr.l1(w.standardized())).fit(
+            frame, y, sample_weight=y**2
+        ),
         "verify": lambda: lasso.verify(X, y, fit.coef.round(4)),
         "cross_check": lambda: lasso.cross_check(X, y),
         "bootstrap, 100 draws": lambda: lasso.bootstrap(X, y, n=100, random_state=0),
@@ -48,8 +50,8 @@ def calls(rows):
         "isotonic": lambda: cr.Model(constraints=w.diff() >= 0).fit(None, series),
         "custom term (through CVXPY)": lambda: custom.fit(X, y),
         "custom term, plain CVXPY": lambda: custom.to_cvxpy(X, y).solve(solver=cp.CLARABEL),
-        "trend with a fixed sum (through CVXPY)": lambda: pinned.fit(None, series[:50_000]),
-        "trend with a fixed sum, plain CVXPY": lambda: pinned.to_cvxpy(None, series[:50_000]).solve(solver=cp.CLARABEL),
+        "trend under a budget (through CVXPY)": lambda: stepped.fit(None, series),
+        "trend under a budget, plain CVXPY": lambda: stepped.to_cvxpy(None, series).solve(solver=cp.CLARABEL),
     }
 
 
@@ -64,11 +66,18 @@ def measure(call):
     return f"{duration(timed(call, budget=0.3)[1])}, {peak / 1e6:.3g} MB"
 
 
+def cell(name, rows, call):
+    if "CVXPY" not in name:
+        return measure(call)
+    # The solvers' own memory is not traced, and plain CVXPY takes minutes at the largest size.
+    return "not run" if rows > 20_000 else duration(timed(call, budget=0.3, most=3)[1])
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     sizes = {rows: calls(rows) for rows in (200, 20_000, 200_000)}
     print(f"| Call, {COLUMNS} columns | " + " | ".join(f"{rows:,} rows" for rows in sizes) + " |\n|---|--:|--:|--:|")
     for name in sizes[200]:
         if not sys.argv[1:] or any(word in name for word in sys.argv[1:]):
-            cells = [duration(timed(c[name], budget=0.3, most=1)[1]) if "plain" in name else measure(c[name]) for c in sizes.values()]
+            cells = [cell(name, rows, found[name]) for rows, found in sizes.items()]
             print(f"| {name} | {' | '.join(cells)} |", flush=True)

@@ -61,7 +61,9 @@ def plain_cvxpy(X, y, extra, solver=None, intercept=True):
     def run(_):
         v, b = cp.Variable(X.shape[1]), cp.Variable() if intercept else cp.Constant(0.0)
         penalty, constraints = extra(v)
-        cp.Problem(cp.Minimize(cp.sum_squares(y - X @ v - b) / (2 * len(y)) + penalty), constraints).solve(solver=solver)
+        cp.Problem(cp.Minimize(cp.sum_squares(y - X @ v - b) / (2 * len(y)) + penalty), constraints).solve(
+            solver=solver
+        )
         return v.value, b.value
 
     return run
@@ -80,7 +82,11 @@ def lasso_peers(X, y, strength, precompute=False):
 
     peers = [Peer("scikit-learn", lambda tol: fitted(sk.Lasso(strength, tol=tol, max_iter=10**5), X, y), TOLERANCES)]
     if precompute:
-        peers.append(Peer("scikit-learn, Gram", lambda tol: fitted(sk.Lasso(strength, tol=tol, precompute=True), X, y), TOLERANCES))
+        peers.append(
+            Peer(
+                "scikit-learn, Gram", lambda tol: fitted(sk.Lasso(strength, tol=tol, precompute=True), X, y), TOLERANCES
+            )
+        )
     return [*peers, Peer("celer", celer, TOLERANCES), Peer("skglm", skglm, TOLERANCES)]
 
 
@@ -92,7 +98,9 @@ def least_squares(v):
         Peer("scikit-learn LinearRegression", lambda _: fitted(sk.LinearRegression(), H, y), target=5),
         Peer("scikit-learn Cholesky Ridge", lambda _: fitted(sk.Ridge(1e-9, solver="cholesky"), H, y), target=1.2),
     ]
-    return Job(f"Least squares, {len(y):,} × 150", lambda tol: answer(cr.Model().fit(H, y, tol=tol)), objective(X, y), peers)
+    return Job(
+        f"Least squares, {len(y):,} × 150", lambda tol: answer(cr.Model().fit(H, y, tol=tol)), objective(X, y), peers
+    )
 
 
 @job
@@ -100,7 +108,12 @@ def tall_lasso(v):
     X, y = v.regression(v.size(200_000), 200, 30)
     H, strength = v.held(X), 0.01 * largest_strength(X, y)
     model = cr.Model(cr.squared() + strength * cr.l1(w))
-    return Job(f"Lasso, {len(y):,} × 200", lambda tol: answer(model.fit(H, y, tol=tol)), objective(X, y, l1(strength)), lasso_peers(H, y, strength, True))
+    return Job(
+        f"Lasso, {len(y):,} × 200",
+        lambda tol: answer(model.fit(H, y, tol=tol)),
+        objective(X, y, l1(strength)),
+        lasso_peers(H, y, strength, True),
+    )
 
 
 def gram_daqp(X, Y):
@@ -112,7 +125,9 @@ def gram_daqp(X, Y):
         p, slopes = X.shape[1], -(Y.T @ X)
         sense = np.append(np.zeros(p), 5).astype(np.intc)
         solver = daqp.Model()
-        solver.setup(X.T @ X, slopes[0], np.ones((1, p)), np.append(np.full(p, 1e30), 1.0), np.append(np.zeros(p), 1.0), sense)
+        solver.setup(
+            X.T @ X, slopes[0], np.ones((1, p)), np.append(np.full(p, 1e30), 1.0), np.append(np.zeros(p), 1.0), sense
+        )
         coef = np.empty_like(slopes)
         for k, slope in enumerate(slopes):
             if k:
@@ -126,7 +141,9 @@ def gram_daqp(X, Y):
 def simplex_job(v, n, p, used, cvxpy_target):
     X, Y = v.mixtures(n, p, used)
     H, y = v.held(X), Y[:, 0]
-    peer = Peer("plain CVXPY", plain_cvxpy(X, y, lambda u: (0, [u >= 0, cp.sum(u) == 1]), intercept=False), target=cvxpy_target)
+    peer = Peer(
+        "plain CVXPY", plain_cvxpy(X, y, lambda u: (0, [u >= 0, cp.sum(u) == 1]), intercept=False), target=cvxpy_target
+    )
 
     def ours(tol):
         return answer(cr.Model(cr.squared(), cr.simplex(w), intercept=False).fit(H, y, tol=tol))
@@ -148,11 +165,21 @@ def osqp_route(v):
     model = cr.Model(cr.squared() + strength * cr.l1(w), [w[:30] >= 0, w.sum() == 0])
     peer = plain_cvxpy(X, y, lambda u: (strength * cp.norm1(u), [u[:30] >= 0, cp.sum(u) == 0]), cp.OSQP)
     score = objective(X, y, l1(strength), broken=lambda c: np.maximum(np.abs(c.sum(axis=1)), -c[:, :30].min(axis=1)))
-    return Job(f"Constrained lasso by OSQP, {len(y):,} × 100", lambda tol: answer(model.fit(H, y, engine="osqp", tol=tol)), score, [Peer("plain CVXPY", peer, target=20)])
+    return Job(
+        f"Constrained lasso by OSQP, {len(y):,} × 100",
+        lambda tol: answer(model.fit(H, y, engine="osqp", tol=tol)),
+        score,
+        [Peer("plain CVXPY", peer, target=20)],
+    )
 
 
 def path_job(title, X, H, y, model, grid, penalty, peers, **rest):
-    return Job(f"{title}, {X.shape[0]:,} × {X.shape[1]:,}", lambda tol: answer(model.path(H, y, grid, tol=tol)), objective(X, y, penalty, **rest), peers)
+    return Job(
+        f"{title}, {X.shape[0]:,} × {X.shape[1]:,}",
+        lambda tol: answer(model.path(H, y, grid, tol=tol)),
+        objective(X, y, penalty, **rest),
+        peers,
+    )
 
 
 @job
@@ -180,13 +207,19 @@ def sparse_lasso(v):
     strength = 0.003 * largest_strength(X, y)
     model = cr.Model(cr.squared() + strength * cr.l1(w))
     title = f"Sparse lasso, {X.shape[0]:,} × {X.shape[1]:,}"
-    return Job(title, lambda tol: answer(model.fit(X, y, tol=tol)), objective(X, y, l1(strength)), lasso_peers(X, y, strength))
+    return Job(
+        title, lambda tol: answer(model.fit(X, y, tol=tol)), objective(X, y, l1(strength)), lasso_peers(X, y, strength)
+    )
 
 
 @job
 def lasso_cv(v):
     X, y = v.regression(v.size(100_000), 200, 30)
-    H, grid, folds = v.held(X), largest_strength(X, y) * np.geomspace(1, 1e-3, 100), KFold(10, shuffle=True, random_state=0)
+    H, grid, folds = (
+        v.held(X),
+        largest_strength(X, y) * np.geomspace(1, 1e-3, 100),
+        KFold(10, shuffle=True, random_state=0),
+    )
     model = cr.Model(cr.squared() + LAM * cr.l1(w))
 
     def theirs(jobs):
@@ -194,8 +227,16 @@ def lasso_cv(v):
 
     # The folds' objectives are not exposed. Held-out scores err to first order, so they get 1e-4, either way.
     exact = model.cv(X, y, grid, cv=folds).mean
-    peers = [Peer("scikit-learn", theirs(None), TOLERANCES[2:], 10), Peer("scikit-learn, 2 jobs", theirs(2), TOLERANCES[2:], 10)]
-    return Job(f"10-fold lasso CV, {len(y):,} × 200", lambda tol: model.cv(H, y, grid, cv=folds, tol=tol).mean, lambda mean: exact + np.abs(mean - exact) / 100, peers)
+    peers = [
+        Peer("scikit-learn", theirs(None), TOLERANCES[2:], 10),
+        Peer("scikit-learn, 2 jobs", theirs(2), TOLERANCES[2:], 10),
+    ]
+    return Job(
+        f"10-fold lasso CV, {len(y):,} × 200",
+        lambda tol: model.cv(H, y, grid, cv=folds, tol=tol).mean,
+        lambda mean: exact + np.abs(mean - exact) / 100,
+        peers,
+    )
 
 
 @job
@@ -209,7 +250,9 @@ def group_path(v):
     grid = norms((X.T @ (y - y.mean()))[None] / len(y)).max() / 5 * np.geomspace(1, 0.01, 100)
     peers = [Peer("adelie", lambda tol: in_numpy1("adelie", tol, X, y, [5, *grid]), TOLERANCES[5:])]
     model = cr.Model(cr.squared() + LAM * cr.group_l2(w, by=groups))
-    return path_job("Group lasso path", X, v.held(X), y, model, grid, lambda coef: grid * norms(coef).sum(axis=1), peers)
+    return path_job(
+        "Group lasso path", X, v.held(X), y, model, grid, lambda coef: grid * norms(coef).sum(axis=1), peers
+    )
 
 
 @job
@@ -219,16 +262,23 @@ def zero_sum_path(v):
 
     def cvxpy(_):
         u, b, strength = cp.Variable(X.shape[1]), cp.Variable(), cp.Parameter(nonneg=True)
-        problem = cp.Problem(cp.Minimize(cp.sum_squares(y - X @ u - b) / (2 * len(y)) + strength * cp.norm1(u)), [cp.sum(u) == 0])
+        problem = cp.Problem(
+            cp.Minimize(cp.sum_squares(y - X @ u - b) / (2 * len(y)) + strength * cp.norm1(u)), [cp.sum(u) == 0]
+        )
         points = []
         for strength.value in grid:
             problem.solve(solver=cp.CLARABEL)
             points.append((u.value, b.value))
         return tuple(map(np.array, zip(*points)))
 
-    peers = [Peer("c-lasso", lambda _: in_numpy1("classo", 0, X, y, [1, *grid]), target=10), Peer("plain CVXPY", cvxpy, target=100)]
+    peers = [
+        Peer("c-lasso", lambda _: in_numpy1("classo", 0, X, y, [1, *grid]), target=10),
+        Peer("plain CVXPY", cvxpy, target=100),
+    ]
     model = cr.Model(cr.squared() + LAM * cr.l1(w), w.sum() == 0)
-    return path_job("Zero-sum lasso path", X, v.held(X), y, model, grid, l1(grid), peers, broken=lambda c: np.abs(c.sum(axis=1)))
+    return path_job(
+        "Zero-sum lasso path", X, v.held(X), y, model, grid, l1(grid), peers, broken=lambda c: np.abs(c.sum(axis=1))
+    )
 
 
 @job
@@ -241,7 +291,12 @@ def many_simplexes(v):
     X, Y = v.mixtures(500, 20, 6, v.size(20_000))
     H, model = v.held(X), cr.Model(cr.squared(), cr.simplex(w), intercept=False)
     title = f"Simplex, 500 × 20, {Y.shape[1]:,} targets"
-    return Job(title, lambda tol: answer(model.fit_many(H, Y, tol=tol)), objective(X, Y, broken=off_simplex), [Peer("warm Gram + DAQP", gram_daqp(X, Y))])
+    return Job(
+        title,
+        lambda tol: answer(model.fit_many(H, Y, tol=tol)),
+        objective(X, Y, broken=off_simplex),
+        [Peer("warm Gram + DAQP", gram_daqp(X, Y))],
+    )
 
 
 @job
@@ -255,9 +310,16 @@ def quantile(v):
         params = QuantReg(y, np.column_stack([X, np.ones(len(y))])).fit(0.7, p_tol=tol).params
         return params[:-1], params[-1]
 
-    peers = [Peer(f"quantreg {method}", lambda _, method=method: in_r(method, 0, X, y, [0.7])) for method in ("fn", "pfn")]
+    peers = [
+        Peer(f"quantreg {method}", lambda _, method=method: in_r(method, 0, X, y, [0.7])) for method in ("fn", "pfn")
+    ]
     score = objective(X, y, loss=lambda r: np.maximum(0.7 * r, -0.3 * r))
-    return Job(f"Quantile, {len(y):,} × 30", lambda tol: answer(model.fit(H, y, tol=tol)), score, [*peers, Peer("statsmodels", statsmodels, TOLERANCES[1:8])])
+    return Job(
+        f"Quantile, {len(y):,} × 30",
+        lambda tol: answer(model.fit(H, y, tol=tol)),
+        score,
+        [*peers, Peer("statsmodels", statsmodels, TOLERANCES[1:8])],
+    )
 
 
 @job
@@ -274,7 +336,12 @@ def huber_lasso(v):
         return fitted(GeneralizedLinearEstimator(datafits.Huber(delta), penalties.L1(strength), solver), H, y)
 
     score = objective(X, y, l1(strength), lambda r: np.where(abs(r) < delta, r**2 / 2, delta * (abs(r) - delta / 2)))
-    return Job(f"Huber + L1, {len(y):,} × 50", lambda tol: answer(model.fit(H, y, tol=tol)), score, [Peer("skglm", skglm, TOLERANCES)])
+    return Job(
+        f"Huber + L1, {len(y):,} × 50",
+        lambda tol: answer(model.fit(H, y, tol=tol)),
+        score,
+        [Peer("skglm", skglm, TOLERANCES)],
+    )
 
 
 @job
@@ -293,7 +360,12 @@ def trend_filter(v):
     def score(u):
         return np.mean((y - u) ** 2) / 2 + strength * np.abs(np.diff(u, 2)).sum()
 
-    return Job(f"Trend filter, {n:,} points", lambda tol: model.fit(None, y, tol=tol).coef, score, [Peer("CVXPY + Clarabel", clarabel, TOLERANCES[3:])])
+    return Job(
+        f"Trend filter, {n:,} points",
+        lambda tol: model.fit(None, y, tol=tol).coef,
+        score,
+        [Peer("CVXPY + Clarabel", clarabel, TOLERANCES[3:])],
+    )
 
 
 @job
@@ -306,7 +378,9 @@ def sgd_epoch(v):
     def ours(_):
         return cr.reference.sgd(cr.Model(), H, y, epochs=1, learning_rate=1e-4, random_state=0)
 
-    return Job(f"One SGD epoch, {len(y):,} × 50", ours, lambda _: 1.0, [Peer("scikit-learn", lambda _: theirs.fit(H, y))])
+    return Job(
+        f"One SGD epoch, {len(y):,} × 50", ours, lambda _: 1.0, [Peer("scikit-learn", lambda _: theirs.fit(H, y))]
+    )
 
 
 def start_up(title, target, fresh):
@@ -320,7 +394,9 @@ def start_up(title, target, fresh):
             code = f"import cvxreg as cr; cr.Model(cr.squared() + 0.1 * cr.l1(cr.w)).fit(X, y, tol={tol})"
             run(code, **({"NUMBA_CACHE_DIR": empty} if fresh else {}))
 
-    peer = Peer("scikit-learn", lambda _: run("from sklearn.linear_model import Lasso; Lasso(0.1).fit(X, y)"), target=target)
+    peer = Peer(
+        "scikit-learn", lambda _: run("from sklearn.linear_model import Lasso; Lasso(0.1).fit(X, y)"), target=target
+    )
     return Job(title, ours, lambda _: 1.0, [peer])
 
 

@@ -30,14 +30,21 @@ def details(result):
 
 
 def table(results):
-    header = ["| Job | cvxreg, `tol=1e-6` | default `tol` | Fastest peer | Its time | Ratio | Aim |", "|---|--:|--:|---|--:|--:|--:|"]
+    header = [
+        "| Job | cvxreg, `tol=1e-6` | default `tol` | Fastest peer | Its time | Ratio | Aim |",
+        "|---|--:|--:|---|--:|--:|--:|",
+    ]
     return "\n".join(header + [line for result in results for line in lines(result)])
 
 
 def chart(results, path):
     import matplotlib.pyplot as plt
 
-    rows = [(f"{r['job']}  vs {row['peer']}", row["seconds"] / r["seconds"], row["target"]) for r in results for row in contests(r)]
+    rows = [
+        (f"{r['job']}  vs {row['peer']}", row["seconds"] / r["seconds"], row["target"])
+        for r in results
+        for row in contests(r)
+    ]
     labels, ratios, targets = zip(*rows)
     figure, ax = plt.subplots(figsize=(10, 0.3 * len(rows) + 1.2), layout="constrained")
     colours = ["#2a7ab0" if ratio >= target else "#d9822b" for ratio, target in zip(ratios, targets)]

@@ -85,7 +85,9 @@ def against_dask_glm(files):
         if name == "cvxreg":
             coef = model.fit(X, y).coef
         else:  # its loss is the plain sum of squares
-            coef = getattr(algorithms, name)(X, y, lamduh=2 * len(y) * STRENGTH, family=families.Normal, regularizer="l1")
+            coef = getattr(algorithms, name)(
+                X, y, lamduh=2 * len(y) * STRENGTH, family=families.Normal, regularizer="l1"
+            )
         seconds = time.perf_counter() - began
         lines.append(f"{name} {seconds:.2f} s, gap {model.verify(X, y, np.asarray(coef)).gap:.0e}")
     return "; ".join(lines[1:])
@@ -105,11 +107,20 @@ if __name__ == "__main__":
         began = time.perf_counter()
         note = RUNS[sys.argv[2]](files)
         seconds, size = time.perf_counter() - began, sum(Path(file).stat().st_size for file in files) / 1e9
-        print(f"{sys.argv[2]}: {len(files) * FILE_ROWS:,} rows, {size:.2f} GB: {seconds:.2f} s, peak {peak_gigabytes():.2f} GB. {note or ''}")
+        print(
+            f"{sys.argv[2]}: {len(files) * FILE_ROWS:,} rows, {size:.2f} GB: {seconds:.2f} s, peak "
+            f"{peak_gigabytes():.2f} GB. {note or ''}"
+        )
     else:
         count = int(float(sys.argv[2] if len(sys.argv) > 2 else 4.4) * 1e9 / (8 * (COLUMNS + 1) * FILE_ROWS)) + 1
         write(folder, count)
         tenth = max(count // 10, 1)
-        plan = [("read_and_multiply", count), ("stream", tenth), ("stream", count), ("on_dask", tenth), ("on_dask", count)]
+        plan = [
+            ("read_and_multiply", count),
+            ("stream", tenth),
+            ("stream", count),
+            ("on_dask", tenth),
+            ("on_dask", count),
+        ]
         for name, files in [*plan, ("on_cluster", count), ("against_dask_glm", tenth)]:
             subprocess.run([sys.executable, "-m", "benchmarks.streaming", folder, name, str(files)], check=False)

@@ -14,7 +14,13 @@ from types import ModuleType
 from cvxreg import reference
 from cvxreg.data.moments import Moments
 from cvxreg.errors import (
-    CvxregError, DataError, InfeasibleError, ModelError, NotCertifiedError, NotCertifiedWarning, UnboundedError,
+    CvxregError,
+    DataError,
+    InfeasibleError,
+    ModelError,
+    NotCertifiedError,
+    NotCertifiedWarning,
+    UnboundedError,
 )
 from cvxreg.language.expression import simplex, w
 from cvxreg.language.objective import custom, group_l2, huber, l1, linf, norm2, quantile, ridge, squared

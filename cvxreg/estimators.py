@@ -93,7 +93,14 @@ def _model_or(model: Any, default: Objective) -> Model:
 class Regressor(_Plain):
     """Any `Model` (by default least squares). `params` sets its `Param`s, and each is tuned as `params__<name>`."""
 
-    def __init__(self, model: Model | None = None, params: dict[str, float] | None = None, *, engine: str = "auto", tol: float = 1e-8) -> None:
+    def __init__(
+        self,
+        model: Model | None = None,
+        params: dict[str, float] | None = None,
+        *,
+        engine: str = "auto",
+        tol: float = 1e-8,
+    ) -> None:
         self.model, self.params, self.engine, self.tol = model, params, engine, tol
 
     def _model(self) -> Model:
@@ -142,7 +149,15 @@ class RegressorCV(_Adapter):
 class LeastSquares(_Plain):
     """Minimises `‖y − Xw − b‖²` subject to `constraints`. `positive=True` adds `w >= 0`."""
 
-    def __init__(self, *, fit_intercept: bool = True, positive: bool = False, constraints: Any = None, engine: str = "auto", tol: float = 1e-8) -> None:
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        constraints: Any = None,
+        engine: str = "auto",
+        tol: float = 1e-8,
+    ) -> None:
         self.fit_intercept, self.positive, self.constraints = fit_intercept, positive, constraints
         self.engine, self.tol = engine, tol
 
@@ -155,7 +170,7 @@ class LeastSquares(_Plain):
 
 
 def _within(value: Any, name: str, most: float = np.inf) -> float:
-    if not (isinstance(value, Real) and 0 <= value <= most and value < np.inf):
+    if not (isinstance(value, Real) and 0 <= float(value) <= most and float(value) < np.inf):
         raise ModelError(f"{name} is a number from 0 {'up' if most == np.inf else f'to {most:g}'}; got {value!r}.")
     return float(value)
 
@@ -165,7 +180,9 @@ class _Penalised(LeastSquares):
         self, alpha: float = 1.0, *, fit_intercept: bool = True, positive: bool = False, constraints: Any = None,
         engine: str = "auto", tol: float = 1e-8,
     ) -> None:  # fmt: skip
-        super().__init__(fit_intercept=fit_intercept, positive=positive, constraints=constraints, engine=engine, tol=tol)
+        super().__init__(
+            fit_intercept=fit_intercept, positive=positive, constraints=constraints, engine=engine, tol=tol
+        )
         self.alpha = alpha
 
 
@@ -190,7 +207,9 @@ class ElasticNet(_Penalised):
         self, alpha: float = 1.0, *, l1_ratio: float = 0.5, fit_intercept: bool = True, positive: bool = False,
         constraints: Any = None, engine: str = "auto", tol: float = 1e-8,
     ) -> None:  # fmt: skip
-        super().__init__(alpha, fit_intercept=fit_intercept, positive=positive, constraints=constraints, engine=engine, tol=tol)
+        super().__init__(
+            alpha, fit_intercept=fit_intercept, positive=positive, constraints=constraints, engine=engine, tol=tol
+        )
         self.l1_ratio = l1_ratio
 
     def _objective(self) -> Objective:

@@ -65,7 +65,16 @@ class Model(Declaration):
         """The formula, its class (LP, QP or cone program), and the engine that "auto" picks, with the reason."""
         return fitting.explain(self, open_design(self, X, y, sample_weight))
 
-    def verify(self, X: Any, y: Any = None, coef: Any = None, intercept: float | None = None, *, sample_weight: Any = None, tol: float = 1e-8) -> Certificate:
+    def verify(
+        self,
+        X: Any,
+        y: Any = None,
+        coef: Any = None,
+        intercept: float | None = None,
+        *,
+        sample_weight: Any = None,
+        tol: float = 1e-8,
+    ) -> Certificate:
         """Judge anyone's coefficients: "optimal", "suboptimal", "violated" or "inconclusive".
 
         `coef` is an array, or a dict or Series by name. A missing intercept is taken at its best value.
@@ -96,13 +105,25 @@ class Model(Declaration):
         whole. `rule` is "min", or "1se" for the simplest fit within one standard error of that. `X` may be a
         list of `Moments`, one for each fold. The keywords are those of `path`.
         """
-        return cross_validation.cross_validate(self, X, y, sample_weight, grid, cv, groups, scoring, rule, Options(**keywords))
+        return cross_validation.cross_validate(
+            self, X, y, sample_weight, grid, cv, groups, scoring, rule, Options(**keywords)
+        )
 
     def fit_many(self, X: Any, Y: Any, *, sample_weight: Any = None, **keywords: Any) -> Fits:
         """A certified fit to each column of `Y`, sharing the work on `X`. The keywords are those of `path`."""
         return resampling.fit_many(self, X, Y, sample_weight, Options(**keywords))
 
-    def bootstrap(self, X: Any, y: Any, *, n: int = 1000, block: int | None = None, random_state: Any = None, sample_weight: Any = None, **keywords: Any) -> Fits:
+    def bootstrap(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        n: int = 1000,
+        block: int | None = None,
+        random_state: Any = None,
+        sample_weight: Any = None,
+        **keywords: Any,
+    ) -> Fits:
         """A certified fit to each of `n` draws of the rows with replacement, in runs of `block` for time series.
 
         See `Fits.interval` and `Fits.share_zero`. The keywords are those of `path`.

@@ -73,7 +73,9 @@ def path(fits: Fits | CVResult, *, ax: Any = None) -> Any:
         if len(drawn) > _LABELLED:
             ax.plot(values[points], fits.coef[points][:, drawn[_LABELLED:]], color="0.75", linewidth=0.6)
         for colour, j in enumerate(drawn[:_LABELLED]):
-            handles += ax.plot(values[points], fits.coef[points, j], color=f"C{colour}", label=_text(fits.columns.name(j)))[: position == 0]
+            handles += ax.plot(
+                values[points], fits.coef[points, j], color=f"C{colour}", label=_text(fits.columns.name(j))
+            )[: position == 0]
     if isinstance(result, CVResult):
         handles.append(ax.axvline(values[result.index], color="black", linestyle="--", linewidth=1, label="chosen"))
     ax.set_ylabel("coefficient")
@@ -88,8 +90,17 @@ def cv(result: CVResult, *, ax: Any = None) -> Any:
     values, curves = _curves(ax, result.path.params)
     for label, points in curves:
         handles += ax.plot(values[points], mean[points], label=label or "mean ± standard error")
-        ax.fill_between(values[points], (mean - error)[points], (mean + error)[points], color=handles[-1].get_color(), alpha=0.2, linewidth=0)
-    handles.append(ax.axvline(values[result.index], color="black", linestyle="--", linewidth=1, label=f"chosen ({result.rule})"))
+        ax.fill_between(
+            values[points],
+            (mean - error)[points],
+            (mean + error)[points],
+            color=handles[-1].get_color(),
+            alpha=0.2,
+            linewidth=0,
+        )
+    handles.append(
+        ax.axvline(values[result.index], color="black", linestyle="--", linewidth=1, label=f"chosen ({result.rule})")
+    )
     ax.set_ylabel("held-out score (lower is better)")
     _legend(ax, handles)
     return ax
@@ -107,7 +118,11 @@ def convergence(runs: Iterated | Mapping[str, Iterated], optimum: Any = None, *,
     for name, run in named.items():
         heights = run.history if best is None else np.maximum(run.history - best, 1e-16 * run.history[0])
         handles += ax.plot(np.arange(1, len(heights) + 1), heights, label=_text(name))
-    ax.set(xlabel="epoch", ylabel="objective" if best is None else "objective − optimum", yscale="linear" if best is None else "log")
+    ax.set(
+        xlabel="epoch",
+        ylabel="objective" if best is None else "objective − optimum",
+        yscale="linear" if best is None else "log",
+    )
     _legend(ax, handles)
     return ax
 
@@ -117,14 +132,21 @@ def coefficients(fit: Fit | Fits | CVResult, *, ax: Any = None) -> Any:
     _expect(fit, Fit | Fits | CVResult, "a Fit, Fits or CVResult")
     fit = fit.best if isinstance(fit, CVResult) else fit
     ax, coef = _axes(ax), fit.coef if isinstance(fit, Fit) else fit.coef.mean(axis=0)
-    shown = np.arange(len(coef)) if len(coef) <= _BARS else np.sort(np.argsort(-np.abs(coef), kind="stable")[: min(_BARS, max(np.count_nonzero(coef), 1))])
+    shown = (
+        np.arange(len(coef))
+        if len(coef) <= _BARS
+        else np.sort(np.argsort(-np.abs(coef), kind="stable")[: min(_BARS, max(np.count_nonzero(coef), 1))])
+    )
     heights = np.arange(len(shown))
     ax.barh(heights, coef[shown])
     if isinstance(fit, Fits):
         ax.hlines(heights, *fit.interval()[shown].T, color="black", linewidth=1)
     ax.set_yticks(heights, [_text(fit.columns.name(j)) for j in shown])
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.set(xlabel="coefficient" + f" (the {len(shown)} largest of {len(coef):,})" * (len(shown) < len(coef)), ylim=(len(shown) - 0.5, -0.5))
+    ax.set(
+        xlabel="coefficient" + f" (the {len(shown)} largest of {len(coef):,})" * (len(shown) < len(coef)),
+        ylim=(len(shown) - 0.5, -0.5),
+    )
     return ax
 
 
@@ -134,7 +156,14 @@ def residuals(fit: Fit | CVResult, X: Any, y: Any, *, ax: Any = None) -> Any:
     fitted, (targets, index) = np.asarray(fit.predict(X)), read_vector(y, "y")
     require_aligned({"X": (len(fitted), X.index if hasattr(X, "iloc") else None), "y": (len(targets), index)})
     ax = _axes(ax)
-    ax.scatter(fitted, targets - fitted, s=10, alpha=float(np.clip(500 / len(fitted), 0.05, 0.7)), linewidths=0, rasterized=len(fitted) > 5000)
+    ax.scatter(
+        fitted,
+        targets - fitted,
+        s=10,
+        alpha=float(np.clip(500 / len(fitted), 0.05, 0.7)),
+        linewidths=0,
+        rasterized=len(fitted) > 5000,
+    )
     ax.axhline(0, color="black", linewidth=0.8)
     ax.set(xlabel="fitted value", ylabel="residual")
     return ax

@@ -73,7 +73,9 @@ def pinv(model: Declaration, X: Any, y: Any = None, *, at: Any = None, sample_we
     if at is not None:
         active = read_point(problem, at, getattr(at, "intercept", None))
     else:
-        active = solve(problem, Options()).solution.points if needs_active_set(problem) else np.zeros((1, problem.data.m))
+        active = (
+            solve(problem, Options()).solution.points if needs_active_set(problem) else np.zeros((1, problem.data.m))
+        )
     point = closed_form(problem, active[0])[None]
     (coef,), (intercept,) = problem.data.to_user(point)
     return Answer(coef, float(intercept), float(problem.objective(point)[0]) * problem.loss_weight)
@@ -90,7 +92,15 @@ def gradient_descent(
     `epochs` steps. `standardize=False` is the literal rule on the raw columns.
     """
     problem, epochs = _problem(model, X, y, sample_weight, not standardize), require_count(epochs, "epochs")
-    return _iterated(problem, descend, learning_rate=learning_rate, epochs=epochs, accelerate=accelerate, standardize=standardize, tol=tol)
+    return _iterated(
+        problem,
+        descend,
+        learning_rate=learning_rate,
+        epochs=epochs,
+        accelerate=accelerate,
+        standardize=standardize,
+        tol=tol,
+    )
 
 
 def sgd(
@@ -140,9 +150,28 @@ class LMS:
         targets = np.array(read_vector(np.atleast_1d(y), "y")[0])
         require_aligned({"x": (len(rows), None), "y": (len(targets), None)})
         rows = np.ascontiguousarray(np.column_stack([rows, np.ones((len(rows), self._ones))]))
-        point, width = np.append(np.zeros(columns.count) if self.coef is None else self.coef, [self.intercept] * self._ones), rows.shape[1]
+        point, width = (
+            np.append(np.zeros(columns.count) if self.coef is None else self.coef, [self.intercept] * self._ones),
+            rows.shape[1],
+        )
         rates, nothing = np.full(len(rows), self.learning_rate), np.zeros(0)
-        steps(rows, targets, np.ones(len(rows)), np.ones(width), 1, rates, False, -np.inf, np.inf, np.zeros((7, width)), nothing, True, point, nothing, np.zeros(width))
+        steps(
+            rows,
+            targets,
+            np.ones(len(rows)),
+            np.ones(width),
+            1,
+            rates,
+            False,
+            -np.inf,
+            np.inf,
+            np.zeros((7, width)),
+            nothing,
+            True,
+            point,
+            nothing,
+            np.zeros(width),
+        )
         largest = max(self._largest_target, float(np.abs(targets).max(initial=0.0)))
         with np.errstate(all="ignore"):
             if not np.abs(rows @ point).max(initial=0.0) <= 1e8 * largest:

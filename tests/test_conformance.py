@@ -17,7 +17,8 @@ def test_every_model_on_every_engine(kind):
     matched, tried, refused = 0, dict.fromkeys(["osqp", "clarabel"] + ["ecos"] * HAS_ECOS, 0), []
     for spec in MODELS:
         pair = twins(spec, kind)
-        assert pair.fault(fit := _fit(pair, "auto")) is None, spec
+        fit = _fit(pair, "auto")
+        assert pair.fault(fit) is None, spec
         matched += pair.matches(fit)
         for solver in tried:
             if solver == "osqp" and "cone program" in pair.model.explain(pair.case.X, pair.case.y):

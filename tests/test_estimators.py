@@ -16,7 +16,11 @@ TIGHT = {"tol": 1e-14, "max_iter": 10**6}
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("estimator", [*(getattr(estimators, name)() for name in estimators.__all__), estimators.Regressor(TUNABLE, {"lam": 0.01})], ids=repr)
+@pytest.mark.parametrize(
+    "estimator",
+    [*(getattr(estimators, name)() for name in estimators.__all__), estimators.Regressor(TUNABLE, {"lam": 0.01})],
+    ids=repr,
+)
 def test_check_estimator(estimator):
     results = check_estimator(estimator, on_fail=None)
     assert len(results) > 40
@@ -39,7 +43,10 @@ def test_check_estimator(estimator):
 def test_equal_to_scikit_learn(diabetes, ours, theirs, fit_intercept, weights):
     X, y = diabetes
     for target in (y, np.column_stack([y, -y])):
-        a, b = (clone(estimator).set_params(fit_intercept=fit_intercept).fit(X, target, weights) for estimator in (ours, theirs))
+        a, b = (
+            clone(estimator).set_params(fit_intercept=fit_intercept).fit(X, target, weights)
+            for estimator in (ours, theirs)
+        )
         assert_allclose(a.coef_, b.coef_, atol=1e-7)
         assert_allclose(a.predict(X), b.predict(X), atol=1e-6)
 
@@ -49,13 +56,18 @@ def test_grid_search_in_processes_through_a_pipeline(diabetes):
     model = cr.Model(TUNABLE.objective, w["bmi"] >= 0)
     pipeline = make_pipeline(StandardScaler(), estimators.Regressor(model)).set_output(transform="pandas")
     search = GridSearchCV(pipeline, {"regressor__params__lam": grid}, cv=folds, n_jobs=2).fit(*diabetes)
-    expected = [cross_val_score(make_pipeline(StandardScaler(), sk.Lasso(a, **TIGHT)), *diabetes, cv=folds).mean() for a in grid]
+    expected = [
+        cross_val_score(make_pipeline(StandardScaler(), sk.Lasso(a, **TIGHT)), *diabetes, cv=folds).mean() for a in grid
+    ]
     assert_allclose(search.cv_results_["mean_test_score"], expected, rtol=1e-8)
 
 
 def test_regressor_cv(xy):
     grid = np.geomspace(1, 1e-3, 12)
-    ours, theirs = estimators.RegressorCV(TUNABLE, grid, KFold(4)).fit(*xy), sk.LassoCV(alphas=grid, cv=KFold(4), **TIGHT).fit(*xy)
+    ours, theirs = (
+        estimators.RegressorCV(TUNABLE, grid, KFold(4)).fit(*xy),
+        sk.LassoCV(alphas=grid, cv=KFold(4), **TIGHT).fit(*xy),
+    )
     assert ours.params_ == {"lam": theirs.alpha_}
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
 

@@ -91,8 +91,13 @@ def test_year_population_income(xy, engine, form):
 
 
 def test_synthetic_california(engine):
-    data, reference = shared.table("synth/prop99_cigsale_wide.csv").query("year <= 1988"), shared.document("references/quadprog_prop99.json")
-    fit = cr.Model(constraints=cr.simplex(w), intercept=False).fit(data[reference["features"]], data["California"], engine=engine)
+    data, reference = (
+        shared.table("synth/prop99_cigsale_wide.csv").query("year <= 1988"),
+        shared.document("references/quadprog_prop99.json"),
+    )
+    fit = cr.Model(constraints=cr.simplex(w), intercept=False).fit(
+        data[reference["features"]], data["California"], engine=engine
+    )
     assert_allclose(fit.coef, reference["exact"]["coef"], rtol=1e-9)
     assert fit.not_unique == ()
 
@@ -119,7 +124,9 @@ def test_a_total_beside_its_parts(xy, engine, dtype):
 
 
 @pytest.mark.parametrize(
-    "model", [cr.Model(), lasso(0.1), NON_NEGATIVE, cr.Model(cr.squared() + cr.ridge(w), [w.sum() == 0, cr.l1(w) <= 1])], ids=range(4)
+    "model",
+    [cr.Model(), lasso(0.1), NON_NEGATIVE, cr.Model(cr.squared() + cr.ridge(w), [w.sum() == 0, cr.l1(w) <= 1])],
+    ids=range(4),
 )
 def test_constant_target(xy, engine, model):
     fit = model.fit(xy[0], np.full(100, 0.1), engine=engine)

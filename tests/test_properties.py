@@ -24,7 +24,9 @@ def model_in(loss, e, unit=1.0, order=slice(None), p=8):
     """An elastic net with a floor and a cap on the sum, on the expression `e`, for a y in `unit`."""
     factor = unit ** (1 if loss == "quantile" else 2)
     chosen = {"squared": cr.squared(), "huber": cr.huber(0.7 * unit), "quantile": cr.quantile(0.37)}[loss]
-    return cr.Model(chosen + factor * (0.05 * cr.l1(e) + 0.1 * cr.ridge(e)), [e >= -np.linspace(0, 1, p)[order], e.sum() <= 1])
+    return cr.Model(
+        chosen + factor * (0.05 * cr.l1(e) + 0.1 * cr.ridge(e)), [e >= -np.linspace(0, 1, p)[order], e.sum() <= 1]
+    )
 
 
 @given(seeds, losses, st.integers(-8, 8))
@@ -67,7 +69,9 @@ def test_sparse_storage_does_not_matter(seed, loss, engine):
 def test_a_penalty_is_a_budget_at_its_shadow_price(seed, penalty, loss):
     _, X, y = draw(seed)
     base = model_in(loss, w, p=X.shape[1]).objective
-    limit = 0.5 * {cr.l1: np.sum, cr.ridge: lambda a: a @ a / 2, cr.norm2: np.linalg.norm, cr.linf: np.max}[penalty](np.abs(cr.Model(base).fit(X, y).coef))
+    limit = 0.5 * {cr.l1: np.sum, cr.ridge: lambda a: a @ a / 2, cr.norm2: np.linalg.norm, cr.linf: np.max}[penalty](
+        np.abs(cr.Model(base).fit(X, y).coef)
+    )
     budgeted = cr.Model(base, {"budget": penalty(w) <= limit + 1e-3}).fit(X, y)
     penalised = cr.Model(base + budgeted.constraints["budget"].dual * penalty(w)).fit(X, y)
     assert_allclose(penalised.coef, budgeted.coef, atol=1e-7)

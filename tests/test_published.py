@@ -29,7 +29,12 @@ def test_nist_coefficients_and_standard_errors(name):
     fit = model.fit(X, y)
     assert_allclose(with_intercept(fit), np.float64(certified["coef"]), rtol=1e-7 if name == "Filip" else 1e-9)
     inference, exact_fit = fit.inference(X, y), float(certified["residual_sd"]) == 0
-    assert_allclose(inference.stderr, np.float64(certified["stderr"]), rtol=1e-6 if name == "Filip" else 1e-9, atol=1e-10 * exact_fit)
+    assert_allclose(
+        inference.stderr,
+        np.float64(certified["stderr"]),
+        rtol=1e-6 if name == "Filip" else 1e-9,
+        atol=1e-10 * exact_fit,
+    )
     assert_allclose(inference.sigma, float(certified["residual_sd"]), rtol=1e-7, atol=1e-10 * exact_fit)
 
 
@@ -59,10 +64,13 @@ def test_glmnet_on_prostate(engine):
         e, spread = w.standardized() if case["standardize"] else w, np.sqrt(np.cov(y, aweights=weights, ddof=0))
         penalty = case["alpha"] * cr.l1(factors * e) + (1 - case["alpha"]) / spread * cr.ridge(np.sqrt(factors) * e)
         lower, upper = (
-            np.nan_to_num(np.array(case[side], dtype=float), nan=absent) for side, absent in (("lower_limits", -np.inf), ("upper_limits", np.inf))
+            np.nan_to_num(np.array(case[side], dtype=float), nan=absent)
+            for side, absent in (("lower_limits", -np.inf), ("upper_limits", np.inf))
         )
         for expected in case["fits"]:
-            fit = cr.Model(cr.squared() + expected["lambda"] * penalty, w.between(lower, upper)).fit(X, y, sample_weight=weights, engine=engine)
+            fit = cr.Model(cr.squared() + expected["lambda"] * penalty, w.between(lower, upper)).fit(
+                X, y, sample_weight=weights, engine=engine
+            )
             assert_allclose(fit.coef, expected["coef"], rtol=0, atol=1e-6 * np.abs(expected["coef"]).max())
             assert ((fit.coef == 0) == (np.array(expected["coef"]) == 0)).all()
             count += 1

@@ -65,7 +65,7 @@ def _same_cuts(X: Any, vector: Any) -> bool:
         return False
     if getattr(X, "known_divisions", False) and getattr(vector, "known_divisions", False):
         return X.divisions == vector.divisions
-    return np.array_equal(*cuts, equal_nan=True)
+    return np.array_equal(cuts[0], cuts[1], equal_nan=True)
 
 
 class Chunks:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from cvxreg.runtime.caching import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from cvxreg.errors import DataError
 from cvxreg.language.declaration import suggestion
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.caching import cached_property
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,9 @@ class Columns:
         if len(set(names)) < len(names):
             repeated = Counter(names).most_common(1)[0][0]
             raise DataError(f"X has more than one column called {repeated!r}. Rename or drop the copies.")
-        integers = [(j, label) for j, label in enumerate(given) if type(label) is not str and isinstance(label, Integral)]
+        integers = [
+            (j, label) for j, label in enumerate(given) if type(label) is not str and isinstance(label, Integral)
+        ]
         return Columns(len(names), names, any(j != label for j, label in integers))
 
     @cached_property

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from cvxreg.runtime.caching import cached_property
-
 import numpy as np
 
 from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows
 from cvxreg.data.stored import BLOCK, Stored
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import spans
 
 _EAGER_GRAM = 256  # up to this many columns, the Gram matrix of tall data comes from the first pass
@@ -27,7 +26,11 @@ class Dense(Stored):
         self._gram = gram if isinstance(gram, np.ndarray) else None
         self._survey(self._gram is None and (bool(gram) or self.p <= min(_EAGER_GRAM, self.n)))
         if self._small:
-            self._values = np.subtract(values, self.shift, dtype=np.float64) if setup.centred else values.astype(np.float64, copy=False)
+            self._values = (
+                np.subtract(values, self.shift, dtype=np.float64)
+                if setup.centred
+                else values.astype(np.float64, copy=False)
+            )
             self._direct, self._subtract = True, None
         elif not setup.centred or (self.mean**2 <= _CLOSE * self.sd**2).all():
             self._subtract, self._rest = None, self.mean if setup.centred else None
@@ -109,13 +112,17 @@ class Dense(Stored):
 
     def _written_out(self, columns: Array | None, rows: Array | slice) -> Array:
         values, shift = self._values, self.shift
-        block = values.take(rows, axis=0) if isinstance(rows, np.ndarray) and values.flags.c_contiguous else values[rows]
+        block = (
+            values.take(rows, axis=0) if isinstance(rows, np.ndarray) and values.flags.c_contiguous else values[rows]
+        )
         stored = block.shape[1]
         if columns is not None:
             inside = np.minimum(columns, stored - 1)
             block = block.take(inside, axis=1) if block.flags.c_contiguous else block[:, inside]
             shift = shift if self._small else shift[inside]
-        result = np.empty((len(block), self.m if columns is None else len(columns)), order="F" if block.flags.f_contiguous else "C")
+        result = np.empty(
+            (len(block), self.m if columns is None else len(columns)), order="F" if block.flags.f_contiguous else "C"
+        )
         np.subtract(block, 0.0 if self._small else shift, out=result[:, : block.shape[1]], dtype=np.float64)
         if self._ones:
             result[:, -1 if columns is None else columns == stored] = 1
@@ -130,6 +137,17 @@ class Dense(Stored):
         block = self._written_out(columns, rows)
         block *= self.n**-0.5 if self.weights is None else np.sqrt(self.weights[rows, None])
         return block
+
+    def transposed(self, columns: Array) -> Array:
+        """`weighted(columns).T` with each column contiguous, turned over in pieces that stay in cache."""
+        result = np.empty((len(columns), self.n))
+
+        def work(rows: slice) -> tuple[()]:
+            result[:, rows] = self.weighted(columns, rows).T
+            return ()
+
+        self._total(work, spans(self.n, max(BLOCK // max(len(columns), 1), 64)))
+        return result
 
     def _gram_of(self, columns: Array | None) -> Array:
         counted = None if self.weights is None else np.flatnonzero(self.weights)

@@ -10,7 +10,6 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from cvxreg.runtime.caching import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +20,7 @@ from cvxreg.data.factor import Factor
 from cvxreg.errors import DataError
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import EPS, Array, or_else
+from cvxreg.runtime.caching import cached_property
 
 LARGEST, SMALLEST = 1e100, 1e-100  # spreads beyond these would overflow or vanish when squared
 
@@ -254,5 +254,10 @@ def row_curvature(loss: Loss, residual: Array, damping: float, thinning: int = 1
     """
     result = ((residual > loss.low * loss.width) & (residual < loss.high * loss.width)) / loss.width
     straight = residual[::thinning]
-    np.divide(thinning * damping * loss.slope(straight), straight, out=result[::thinning], where=(result[::thinning] == 0) & (straight != 0))
+    np.divide(
+        thinning * damping * loss.slope(straight),
+        straight,
+        out=result[::thinning],
+        where=(result[::thinning] == 0) & (straight != 0),
+    )
     return result

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from cvxreg.runtime.caching import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack, qr
 
 from cvxreg.runtime.arrays import Array, or_else
+from cvxreg.runtime.caching import cached_property
 
 _GRAM_RCOND = 1e-9  # below this, a Cholesky factor of the Gram matrix has too few digits left
 _FEW_DEPENDENTS = 200
@@ -119,8 +120,7 @@ def _clean_links(triangle: Array, right: Array) -> Array:
 
 def triangle_of(blocks: Iterable[Array]) -> Array:
     """The R of a QR factorisation of the blocks stacked, holding one block at a time."""
-    triangle = None
+    triangle: Any = None
     for block in blocks:
         triangle = np.linalg.qr(block if triangle is None else np.vstack([triangle, block]), mode="r")
-    assert triangle is not None
     return triangle

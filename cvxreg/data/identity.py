@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from cvxreg.data.factor import Factor
 from cvxreg.data.inputs import Rows
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import EPS, Array, or_else
+from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.limits import require_memory
 
 

@@ -205,7 +205,9 @@ def require_finite(table: Table, what: str = "X") -> None:
     """Find and name a bad entry. This is slow, so it runs only after a sum has come out non-finite."""
     if sparse.issparse(table.values):
         entries = table.values.tocoo()
-        spots = [(entries.row[k], entries.col[k], entries.data[k]) for k in np.flatnonzero(~np.isfinite(entries.data))[:1]]
+        spots = [
+            (entries.row[k], entries.col[k], entries.data[k]) for k in np.flatnonzero(~np.isfinite(entries.data))[:1]
+        ]
     else:
         spots = []
         for j in range(table.columns.count):
@@ -288,5 +290,7 @@ class Rows:
             counts = np.bincount(rows, minlength=self.count).astype(np.float64)
             return Rows(None, self.targets, counts if self.weights is None else counts * self.weights)
         values = self.table.values
-        table = Table((values.tocsr() if sparse.issparse(values) else values)[rows], self.table.columns, self.table.precision)
+        table = Table(
+            (values.tocsr() if sparse.issparse(values) else values)[rows], self.table.columns, self.table.precision
+        )
         return Rows(table, self.targets[:, rows], None if self.weights is None else self.weights[rows])

@@ -93,7 +93,15 @@ class Moments:
             )
         if rows.count == 0 or (rows.weights is not None and not rows.weights.any()):
             require_finite(table)
-            return Moments(table.columns, table.precision, np.zeros(width - 1), np.zeros((1, width)), rows.count, 0, bool(rows.count))
+            return Moments(
+                table.columns,
+                table.precision,
+                np.zeros(width - 1),
+                np.zeros((1, width)),
+                rows.count,
+                0,
+                bool(rows.count),
+            )
         quick = rows.count * width**2 > _QR_IS_CHEAP and rows.count > 2 * width
         design = Sparse(rows, _CENTRED) if sparse.issparse(table.values) else Dense(rows, _CENTRED, gram=quick)
         ones_first = np.roll(np.arange(design.m), 1)
@@ -107,11 +115,21 @@ class Moments:
             triangle = factor.root
         else:
             response = design.response[0] * np.sqrt(design.row_weights)
-            triangle = design.triangle(lambda span: np.column_stack([design.weighted(ones_first, span), response[span]]), width)
+            triangle = design.triangle(
+                lambda span: np.column_stack([design.weighted(ones_first, span), response[span]]), width
+            )
             triangle = triangle_of([triangle])
         centre = np.append(design.mean, design.level)
         triangle = read_only(triangle * design.total_weight**0.5)
-        return Moments(table.columns, table.precision, centre, triangle, rows.count, int(np.count_nonzero(design.row_weights)), rows.weights is not None)
+        return Moments(
+            table.columns,
+            table.precision,
+            centre,
+            triangle,
+            rows.count,
+            int(np.count_nonzero(design.row_weights)),
+            rows.weights is not None,
+        )
 
     def about(self, centre: Array) -> Array:
         """The triangle about another centre. Only its first row, that of the ones, changes."""
@@ -128,7 +146,9 @@ class Moments:
             raise DataError(f"X has a column {extra[0]!r} that the rows before it lack. Drop it.")
         with_y = np.append(order, len(order))
         triangle = triangle_of([self.triangle[:, np.append(0, with_y + 1)]])
-        return replace(self, columns=columns, precision=self.precision[order], centre=self.centre[with_y], triangle=triangle)
+        return replace(
+            self, columns=columns, precision=self.precision[order], centre=self.centre[with_y], triangle=triangle
+        )
 
     @staticmethod
     def merged(summaries: Iterable[Moments]) -> Moments:

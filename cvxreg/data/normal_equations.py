@@ -27,7 +27,9 @@ class NormalEquations:
         scale = sparse.diags_array(self._scale)
         damped = sparse.csc_array(scale @ matrix @ scale + _DAMPING * sparse.eye_array(len(columns)))
         options = {"SymmetricMode": True}
-        self._factor = splu(damped, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options=options) if len(columns) else None
+        self._factor = (
+            splu(damped, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options=options) if len(columns) else None
+        )
 
     def solve(self, right: Array) -> tuple[Array, Array]:
         """The solution, and what remains of the right side."""

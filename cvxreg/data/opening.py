@@ -48,7 +48,9 @@ def design_of(source: Rows | Moments, model: Declaration, raw: bool = False) -> 
     return (Sparse if sparse.issparse(source.table.values) else Dense)(source, setup_of(model, raw))
 
 
-def open_design(model: Declaration, X: Any, y: Any, sample_weight: Any, *, raw: bool = False, wanted: Columns | None = None) -> Design:
+def open_design(
+    model: Declaration, X: Any, y: Any, sample_weight: Any, *, raw: bool = False, wanted: Columns | None = None
+) -> Design:
     """With `raw`, the columns are left uncentred. With `wanted`, they are those, in that order."""
     if isinstance(X, Moments):
         if y is not None or sample_weight is not None:
@@ -65,4 +67,8 @@ def open_design(model: Declaration, X: Any, y: Any, sample_weight: Any, *, raw: 
     moments = chunks.moments()
     moments = moments.ordered(wanted or moments.columns)
     _require_rows(moments.rows, moments.weight)
-    return Summary(moments, setup_of(model, raw)) if model.loss.quadratic else Distributed(chunks, moments, setup_of(model, raw))
+    return (
+        Summary(moments, setup_of(model, raw))
+        if model.loss.quadratic
+        else Distributed(chunks, moments, setup_of(model, raw))
+    )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows
 from cvxreg.data.stored import Stored
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.caching import cached_property
 
 
 class Sparse(Stored):
@@ -76,7 +76,11 @@ class Sparse(Stored):
     def column_means(self) -> Array:
         """`Σ s·by_column`. Only reweighted rows need a pass for it."""
         own = self.weights is self._own_weights
-        return self._with_intercept(self.mean if self._rest is None else self._rest, 1.0) if own else self.by_column.T @ self.row_weights
+        return (
+            self._with_intercept(self.mean if self._rest is None else self._rest, 1.0)
+            if own
+            else self.by_column.T @ self.row_weights
+        )
 
     def matrix(self, rows: Array | slice = slice(None)) -> Any:
         return self._by_row[rows]

@@ -139,7 +139,9 @@ class Stored(Design):
         return weighted @ block, sums
 
     def adjoint(self, vectors: Array) -> Array:
-        return self._join(*self._total(lambda rows: self._back(vectors[:, rows], self._block(rows), rows), self._spans(len(vectors))), 1.0)
+        blocks = self._spans(len(vectors))
+        products, sums = self._total(lambda rows: self._back(vectors[:, rows], self._block(rows), rows), blocks)
+        return self._join(products, sums, 1.0)
 
     def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
         multiply, used_loss = self._multiplier(points), loss or self.setup.loss
@@ -186,8 +188,8 @@ class Stored(Design):
             add_product(*matrix, -weights[rows] * slope, high, low, True)
             if loss.quadratic:
                 add_product(*matrix, -weights[rows] * ((residual - rounded) + tail), high, low, True)
-            value += weights[rows] @ loss.value(rounded)
-            square += weights[rows] @ slope**2
+            value += float(weights[rows] @ loss.value(rounded))
+            square += float(weights[rows] @ slope**2)
         # Centre the gradient, X'u − shift·Σu, before it is rounded.
         one_row = np.array([0, self.p]), np.arange(self.p), -self.shift
         for part in (high[-1], low[-1]):

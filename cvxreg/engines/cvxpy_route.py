@@ -26,11 +26,21 @@ _TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
 _SPRINGS = (1.0, 1e3, 1e-3) * 2  # by attempt: how stiffly the polish holds a custom term at the solver's point
 # Settings to try in turn, for a point that will be polished and for one that must be accurate by itself.
 _SETTINGS: dict[tuple[str, bool], list[dict[str, Any]]] = {
-    ("osqp", False): [{"eps_abs": 1e-7, "eps_rel": 1e-7, "max_iter": 10_000, "polishing": False}, {"eps_prim_inf": 1e-12, "eps_dual_inf": 1e-12, "polishing": False}],
+    ("osqp", False): [
+        {"eps_abs": 1e-7, "eps_rel": 1e-7, "max_iter": 10_000, "polishing": False},
+        {"eps_prim_inf": 1e-12, "eps_dual_inf": 1e-12, "polishing": False},
+    ],
     ("osqp", True): [{"eps_abs": 1e-12, "eps_rel": 1e-12, "max_iter": 100_000, "polishing": False}],
     ("ecos", False): [{}, {"abstol": 1e-4, "reltol": 1e-4, "feastol": 1e-4}],
-    ("ecos", True): [{"abstol": 1e-12, "reltol": 1e-12, "feastol": 1e-12, "max_iters": 200}, {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10}, {}],
-    ("clarabel", False): [{}, {"tol_gap_abs": 1e-4, "tol_gap_rel": 1e-4, "tol_feas": 1e-4, "equilibrate_enable": False}],
+    ("ecos", True): [
+        {"abstol": 1e-12, "reltol": 1e-12, "feastol": 1e-12, "max_iters": 200},
+        {"abstol": 1e-10, "reltol": 1e-10, "feastol": 1e-10},
+        {},
+    ],
+    ("clarabel", False): [
+        {},
+        {"tol_gap_abs": 1e-4, "tol_gap_rel": 1e-4, "tol_feas": 1e-4, "equilibrate_enable": False},
+    ],
     ("clarabel", True): [_TIGHT, _TIGHT | {"equilibrate_enable": False, "max_step_fraction": 0.9}, {}],
 }
 
@@ -40,11 +50,11 @@ def _declines(solver: str, problem: Problem) -> str | None:
         return "ECOS is not installed (pip install ecos)"
     if not problem.data.in_memory:
         return "CVXPY needs the rows in memory for this loss"
-    customs = [term for term in problem.terms if isinstance(term.atom, Custom)]
-    others = replace(problem, terms=tuple(term for term in problem.terms if term not in customs))
-    if solver == "osqp" and not (others.is_qp and all(term.atom.is_qp(term.budget is not None) for term in customs)):  # type: ignore[attr-defined]
+    customs = [(term.atom, term.budget is not None) for term in problem.terms if isinstance(term.atom, Custom)]
+    others = problem.changed(terms=tuple(term for term in problem.terms if not isinstance(term.atom, Custom)))
+    if solver == "osqp" and not (others.is_qp and all(atom.is_qp(in_budget) for atom, in_budget in customs)):
         return "OSQP solves quadratic programs, and this model needs a cone"
-    if solver == "ecos" and not all(term.atom.suits_ecos for term in customs):  # type: ignore[attr-defined]
+    if solver == "ecos" and not all(atom.suits_ecos for atom, _ in customs):
         return "ECOS takes no semidefinite or power cone"
     return None
 
@@ -53,7 +63,10 @@ def _polisher(problem: Problem) -> Engine | None:
     """The exact engine that can finish from a point alone, if there is one."""
     if problem.data.diagonal and problem.data.n > 500 and LAPACK.declines(problem):
         return None
-    return next((engine for engine in (LAPACK, ACTIVE_SET, NEWTON, QUANTILE) if problem.is_qp and not engine.declines(problem)), None)
+    return next(
+        (engine for engine in (LAPACK, ACTIVE_SET, NEWTON, QUANTILE) if problem.is_qp and not engine.declines(problem)),
+        None,
+    )
 
 
 def _run_solver(solver: str, statement: Any, settings: list[dict[str, Any]], run: Run) -> bool:
@@ -65,7 +78,9 @@ def _run_solver(solver: str, statement: Any, settings: list[dict[str, Any]], run
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", message=r"(?s).*(inaccurate|infeasible or unbounded|DPP|too many)")
-                run.clock.watch(partial(statement.problem.solve, solver=solver.upper(), warm_start=False, **options), abandon=True)
+                run.clock.watch(
+                    partial(statement.problem.solve, solver=solver.upper(), warm_start=False, **options), abandon=True
+                )
         except (cp.SolverError, TimeoutError):
             continue
         status = statement.problem.status
@@ -89,15 +104,29 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
         statement.load(problem)
     else:
         statement = ScaledStatement(problem, split=polisher is None)
-    if run.clock.expired or not _run_solver(solver, statement, _SETTINGS[solver, problem.has_custom][attempt // 3 :], run):
+    if run.clock.expired or not _run_solver(
+        solver, statement, _SETTINGS[solver, problem.has_custom][attempt // 3 :], run
+    ):
         return resting(problem, start)
     rough, forces = statement.answer(problem)
-    polished = _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run) if run.polish else replace(rough)
+    polished = (
+        _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run)
+        if run.polish
+        else replace(rough)
+    )
     polished.solver_points = rough.points
     return polished
 
 
-def _polish(problem: Problem, polisher: Engine | None, rough: Solution, forces: dict[object, Any], scales: Scales, spring: float, run: Run) -> Solution:
+def _polish(
+    problem: Problem,
+    polisher: Engine | None,
+    rough: Solution,
+    forces: dict[object, Any],
+    scales: Scales,
+    spring: float,
+    run: Run,
+) -> Solution:
     if polisher is None:
         polished = conic.solve_from(problem, rough, run, forces, spring)
         if not np.isfinite(problem.penalty(polished.points) + problem.spent(polished.points).sum()).all():
@@ -118,7 +147,17 @@ def _declines_retry(solver: str, attempt: int, problem: Problem) -> str | None:
 def _through_cvxpy(solver: str, title: str, attempt: int = 0) -> Engine:
     declines = partial(_declines_retry, solver, attempt) if attempt else partial(_declines, solver)
     retry = _through_cvxpy(solver, title, attempt + 1) if attempt + 1 < len(_SPRINGS) else None
-    return Engine(solver, f"{title} through CVXPY, then a polish", one_by_one(partial(_solve, solver, attempt)), declines, retry=retry)
+    return Engine(
+        solver,
+        f"{title} through CVXPY, then a polish",
+        one_by_one(partial(_solve, solver, attempt)),
+        declines,
+        retry=retry,
+    )
 
 
-CLARABEL, OSQP, ECOS = _through_cvxpy("clarabel", "Clarabel"), _through_cvxpy("osqp", "OSQP"), _through_cvxpy("ecos", "ECOS")
+CLARABEL, OSQP, ECOS = (
+    _through_cvxpy("clarabel", "Clarabel"),
+    _through_cvxpy("osqp", "OSQP"),
+    _through_cvxpy("ecos", "ECOS"),
+)

@@ -24,7 +24,9 @@ def _direction(problem: Problem) -> float:
 
 def _declines(problem: Problem) -> str | None:
     plain = problem.data.diagonal and problem.loss.quadratic and not (problem.terms or len(problem.bounds))
-    return None if plain and _direction(problem) else "it takes only X=None and squared loss, with w.diff() >= 0 or <= 0"
+    return (
+        None if plain and _direction(problem) else "it takes only X=None and squared loss, with w.diff() >= 0 or <= 0"
+    )
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:

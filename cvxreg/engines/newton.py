@@ -54,8 +54,12 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
             change = float(np.vdot(sweep.gradient + there.gradient, step)) / 2 + penalty_change
         promised = -float(np.vdot(sweep.gradient, step)) - penalty_change
         worth = abs(float(np.vdot(there.gradient - sweep.gradient, step)))
-        scale = float(there.slope_size[0]) ** 2 * loss.width + 1e-6 * min(trial_value, float(data.spread[0] * there.slope_size[0]))
-        if worth <= enough * scale and (abs(promised) <= max(enough, 1e-13) * max(scale, abs(trial_value)) or not step.any()):
+        scale = float(there.slope_size[0]) ** 2 * loss.width + 1e-6 * min(
+            trial_value, float(data.spread[0] * there.slope_size[0])
+        )
+        if worth <= enough * scale and (
+            abs(promised) <= max(enough, 1e-13) * max(scale, abs(trial_value)) or not step.any()
+        ):
             break
         if change <= 0 or worth <= 1e-14 * scale:
             good = change <= -0.25 * promised or worth <= 1e-14 * scale
@@ -78,4 +82,6 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return minimise(problem, problem.loss, start, run, 1e-22 if run.tol <= 1e-8 else run.tol**2 / 100)
 
 
-NEWTON = Engine("newton", "damped Newton steps, each an exact penalised least-squares solve", one_by_one(_solve), _declines)
+NEWTON = Engine(
+    "newton", "damped Newton steps, each an exact penalised least-squares solve", one_by_one(_solve), _declines
+)

@@ -40,12 +40,16 @@ def _approach(problem: Problem, start: Solution | None, run: Run) -> Solution:
         clipped = np.clip(data.response, *np.quantile(data.response[0, :: max(data.n // 5000, 1)], [0.02, 0.98]))
         solution = Solution.at(problem, data.factor().solve(data.adjoint(clipped)))
         if data.setup.centred:
-            solution.points[0, -1] += problem.loss.centre((data.response - data.fitted(solution.points))[0], data.weights)
+            solution.points[0, -1] += problem.loss.centre(
+                (data.response - data.fitted(solution.points))[0], data.weights
+            )
     for share in [0.15, 2 * last] if start is None and last < 0.03 else [2 * last]:
         distances = np.abs(data.response - data.fitted(resting(problem, solution).points))[0]
         width = 2 * float(np.quantile(distances[:: max(data.n // 5000, 1)], share))
         if width > 1e-9 * data.spread[0]:
-            solution = newton.minimise(problem, replace(problem.loss, width=width), solution, run, enough=share * data.m / data.n)
+            solution = newton.minimise(
+                problem, replace(problem.loss, width=width), solution, run, enough=share * data.m / data.n
+            )
     return resting(problem, solution)
 
 
@@ -62,7 +66,12 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
         slopes[doubtful] = 0
         smooth = Quadratic(None, point[0], -data.adjoint(slopes[None]), np.ones(1), ridge_rows(problem))
         share = weights[doubtful]
-        rows = LossRows(_dense_rows(problem, doubtful), -data.response[0, doubtful], share * (loss.high - loss.low) / 2, -share * (loss.high + loss.low) / 2)
+        rows = LossRows(
+            _dense_rows(problem, doubtful),
+            -data.response[0, doubtful],
+            share * (loss.high - loss.low) / 2,
+            -share * (loss.high + loss.low) / 2,
+        )
         solution, flatness = active_set.minimise(problem, smooth, point[0], run, loss_rows=rows)
         assert solution.slopes is not None
         reached = (data.response - data.fitted(solution.points))[0]
@@ -82,4 +91,9 @@ def _dense_rows(problem: Problem, rows: Array) -> Array:
     return data.matrix(rows).toarray() - data.lean if data.sparse else data.matrix(rows)
 
 
-QUANTILE = Engine("quantile", "Newton steps on a smoothed loss, then an exact solve on the rows in doubt", one_by_one(_solve), _declines)
+QUANTILE = Engine(
+    "quantile",
+    "Newton steps on a smoothed loss, then an exact solve on the rows in doubt",
+    one_by_one(_solve),
+    _declines,
+)

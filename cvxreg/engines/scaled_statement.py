@@ -41,7 +41,15 @@ class ScaledStatement:
             value = term.atom.cvxpy(z if term.atom.degree else unit * z)
             if term.budget is None:
                 factor = unit**term.atom.degree / total
-                objective += self._setting(problem, len(batch.terms[position].strength), lambda p, i=position, c=factor: p.terms[i].strength[0] * c, True) * value
+                objective += (
+                    self._setting(
+                        problem,
+                        len(batch.terms[position].strength),
+                        lambda p, i=position, c=factor: p.terms[i].strength[0] * c,
+                        True,
+                    )
+                    * value
+                )
             else:
                 spending[term.budget].append((position, value, unit**term.atom.degree))
         for k, parts in enumerate(spending):
@@ -63,7 +71,9 @@ class ScaledStatement:
             parameter.value = read(problem)
 
     def _row_sizes(self, of: Affine, offset: Array | float = 0.0) -> Array:
-        return or_else(np.maximum(of.row_maximum(np.abs(of.values) * self.scales.reach[of.columns]), np.abs(offset)), 1e-100)
+        return or_else(
+            np.maximum(of.row_maximum(np.abs(of.values) * self.scales.reach[of.columns]), np.abs(offset)), 1e-100
+        )
 
     def _rows(self, of: Affine, sizes: Array | float) -> Any:
         values = of.values * self.scales.reach[of.columns] / np.broadcast_to(sizes, len(of))[of.rows]
@@ -83,10 +93,16 @@ class ScaledStatement:
                 return cp.Constant(0.0)
             matrix, target = factor.root * scales.reach, factor.whiten(data.pull)[0]
             if np.abs(target).max() > 100 * np.abs(matrix).max():  # most of the target is out of reach: drop its square
-                return cp.sum_squares(matrix / (2 * scales.objective) ** 0.5 @ self.u) - target @ matrix / scales.objective @ self.u
+                return (
+                    cp.sum_squares(matrix / (2 * scales.objective) ** 0.5 @ self.u)
+                    - target @ matrix / scales.objective @ self.u
+                )
             return cp.sum_squares((matrix @ self.u - target) / (2 * scales.objective) ** 0.5)
         weights, counted = data.row_weights, np.flatnonzero(data.row_weights)
-        residual = data.response[0, counted] / scales.residual - data.matrix(counted) * (scales.reach / scales.residual) @ self.u
+        residual = (
+            data.response[0, counted] / scales.residual
+            - data.matrix(counted) * (scales.reach / scales.residual) @ self.u
+        )
         if self.split and loss.width == 0:
 
             def read(solution: Solution, forces: dict[object, Array], v: Array) -> None:
@@ -94,17 +110,28 @@ class ScaledStatement:
                 solution.slopes[0, counted] = v * scales.objective / scales.residual / weights[counted]
 
             residual = self._named(residual, read)
-        factor = scales.residual ** (2 if loss.width else 1) / scales.objective
-        return loss_expression(loss, residual, weights[counted] * factor, scales.residual)
+        share = scales.residual ** (2 if loss.width else 1) / scales.objective
+        return loss_expression(loss, residual, weights[counted] * share, scales.residual)
 
     def _budget(self, problem: Problem, batch: Problem, k: int, parts: list[tuple[int, Any, float]]) -> None:
-        unit = abs(float(problem.limits[0, k])) or max(problem.terms[i].strength[0] * size for i, _, size in parts) or 1.0
+        unit = (
+            abs(float(problem.limits[0, k])) or max(problem.terms[i].strength[0] * size for i, _, size in parts) or 1.0
+        )
         spent = sum(
-            self._setting(problem, len(batch.terms[i].strength), lambda p, i=i, c=size / unit: p.terms[i].strength[0] * c, True) * value
+            self._setting(
+                problem, len(batch.terms[i].strength), lambda p, i=i, c=size / unit: p.terms[i].strength[0] * c, True
+            )
+            * value
             for i, value, size in parts
         )
-        self._constraints.append(rule := spent <= self._setting(problem, len(batch.limits), lambda p: p.limits[0, k] / unit))
-        self._readers.append(lambda solution, _: solution.prices.__setitem__((0, k), np.sum(rule.dual_value) * self.scales.objective / unit))
+        self._constraints.append(
+            rule := spent <= self._setting(problem, len(batch.limits), lambda p: p.limits[0, k] / unit)
+        )
+        self._readers.append(
+            lambda solution, _: solution.prices.__setitem__(
+                (0, k), np.sum(rule.dual_value) * self.scales.objective / unit
+            )
+        )
 
     def _limits(self, problem: Problem, batch: Problem, kind: str) -> None:
         limits: Limits = getattr(problem, kind)
@@ -120,7 +147,9 @@ class ScaledStatement:
             rules = []
             for side, sign in (("lower", -1.0), ("upper", 1.0)):
                 if (finite := np.isfinite(getattr(limits, side)[0])).any():
-                    bound = self._setting(problem, 2, lambda p, s=side, f=finite: (getattr(getattr(p, kind), s)[0] / sizes)[f])
+                    bound = self._setting(
+                        problem, 2, lambda p, s=side, f=finite: (getattr(getattr(p, kind), s)[0] / sizes)[f]
+                    )
                     rules.append((finite, sign, sign * z[np.flatnonzero(finite)] <= sign * bound))
         self._constraints += [rule for *_, rule in rules]
 

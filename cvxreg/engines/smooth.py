@@ -11,7 +11,7 @@ from cvxreg.data.dense import Dense
 from cvxreg.data.design import Design
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
-from cvxreg.engines.base import Engine, Run, one_by_one
+from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.quadratic import coupled_ridges, ridge_rows
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
@@ -23,20 +23,35 @@ _MANY = 8  # strengths from which one eigendecomposition beats a factor for each
 
 
 def _declines(problem: Problem) -> str | None:
-    limited = problem.constrained and (problem.budgets or any(np.isfinite(side).any() for part in (problem.bounds, problem.rows) for side in (part.lower, part.upper)))
-    if not problem.loss.quadratic or limited or any(term.atom.degree != 2 and term.strength.any() for term in problem.terms):
-        return "it takes only squared loss with ridge terms, and no constraints"
+    if (
+        not problem.loss.quadratic
+        or problem.budgets
+        or any(term.atom.degree != 2 and term.strength.any() for term in problem.terms)
+    ):
+        return "it takes only squared loss with ridge terms"
+    bounds, rows = problem.bounds, problem.rows
+    if len(bounds) and (np.isfinite(bounds.lower).any() or np.isfinite(bounds.upper).any()):
+        return "it takes no bounds"
+    if len(rows) and not (
+        len(rows.lower) == 1
+        and (rows.lower == rows.upper).all()
+        and _is_wide(problem.data)
+        and _ridge_profile(problem, Separable.of(problem))
+    ):
+        return "it takes no constraints but equalities, and those on wide data only"
     return None
 
 
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     data, costs = problem.data, Separable.of(problem)
     large_sparse = data.diagonal or (data.sparse and data.m > _MOST_DENSE)
-    points = None if large_sparse else _by_shifts(problem, costs)
-    if points is None:
-        if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
-            return one_by_one(solve)(problem, start, run)
-        points = _iterative(problem, costs, run) if large_sparse else _by_factor(problem, costs)
+    if not large_sparse and (solution := _by_shifts(problem, costs)):
+        return solution
+    if len(problem.rows):
+        return resting(problem, None)  # ill-conditioned: the next engine's job
+    if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
+        return one_by_one(solve)(problem, start, run)
+    points = _iterative(problem, costs, run) if large_sparse else _by_factor(problem, costs)
     solution = Solution.at(problem, points + 0.0)
     for position in solution.terms:
         term = problem.terms[position]
@@ -59,7 +74,9 @@ def _factor(problem: Problem, costs: Separable) -> Factor:
     noise = 32 * EPS * np.sqrt(data.m * gram.diagonal())
     if factor := Factor.of_gram(gram, data.noise):
         return factor
-    rows = [data.factor().root, np.diag(np.sqrt(diagonal))[diagonal > 0]] + ([] if ridge is None else [ridge[0].toarray()])
+    rows = [data.factor().root, np.diag(np.sqrt(diagonal))[diagonal > 0]] + (
+        [] if ridge is None else [ridge[0].toarray()]
+    )
     return Factor.of_rows(np.vstack(rows), noise)
 
 
@@ -101,46 +118,71 @@ def _least_norm(factor: Factor, points: Array) -> Array:
     return points
 
 
-def _by_shifts(problem: Problem, costs: Separable) -> Array | None:
-    """For wide data or many strengths: systems `(M + strength·I)`, with `M` the smaller Gram matrix.
+def _is_wide(data: Design) -> bool:
+    return data.p > data.n and type(data) is Dense
 
-    This needs one ridge profile on all coefficients, and a well-conditioned `M`; else it gives None.
-    """
+
+def _ridge_profile(problem: Problem, costs: Separable) -> tuple[Array, Array] | None:
+    """(profile, strengths), if each member's ridge is a multiple of one positive profile on all coefficients."""
     data, ridge = problem.data, costs.ridge[:, : problem.data.p]
-    wide = data.p > data.n and isinstance(data, Dense) and data.covers == Design.covers
-    if not (wide or len(ridge) >= _MANY) or data.setup.intercept != data.setup.centred or costs.tilt.any() or coupled_ridges(problem):
+    if data.setup.intercept != data.setup.centred or costs.tilt.any() or coupled_ridges(problem):
         return None
     profile = ridge[ridge[:, 0].argmax()] if ridge.any() else np.ones(data.p)
     strengths = ridge[:, 0] / or_else(profile, 1.0)[0]
-    if not profile.all() or not np.allclose(ridge, strengths[:, None] * profile, rtol=1e-14, atol=0):
+    return (
+        (profile, strengths)
+        if profile.all() and np.allclose(ridge, strengths[:, None] * profile, rtol=1e-14, atol=0)
+        else None
+    )
+
+
+def _by_shifts(problem: Problem, costs: Separable) -> Solution | None:
+    """For wide data or many strengths: systems `(M + strength·I)`, with `M` the smaller Gram matrix.
+
+    It gives None unless the ridge has one profile and `M` is well conditioned.
+    """
+    data = problem.data
+    if not (_is_wide(data) or len(costs.ridge) >= _MANY) or not (found := _ridge_profile(problem, costs)):
         return None
+    (profile, strengths), solution = found, Solution.at(problem, np.zeros((problem.count, data.m)))
     root, noise = np.sqrt(profile), float((data.noise[: data.p] ** 2 / profile).max())
-    points = np.zeros((problem.count, data.m))
-    if wide:
-        assert isinstance(data, Dense)
-        block, ones = data.weighted(None)[:, : data.p], np.sqrt(data.row_weights)
-        block /= root
-        kernel = block @ block.T
-        if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
-            kernel += np.outer(ones, ones * kernel.diagonal().max())
-        kernel[ones == 0, ones == 0] = kernel.diagonal().max()
-        duals = _shifted_solve(kernel, strengths, data.response * ones, noise)
-        scaled = None if duals is None else duals @ block
-    else:
-        scaled = _shifted_solve(data.gram()[: data.p, : data.p] / root / root[:, None], strengths, data.pull[:, : data.p] / root, noise)
-    if scaled is None:
+    if not _is_wide(data):
+        scaled = _shifted_solve(
+            data.gram()[: data.p, : data.p] / root / root[:, None], strengths, data.pull[:, : data.p] / root, noise
+        )
+        if scaled is None:
+            return None
+        solution.points[:, : data.p] = scaled / root
+        return solution
+    assert isinstance(data, Dense)
+    block, ones = data.weighted(None)[:, : data.p], np.sqrt(data.row_weights)
+    block /= root
+    # Equalities fix the part of the answer in their row space; the data's rows are projected off it.
+    rows = problem.rows.map.dense[:, : data.p] / root
+    inverse = np.linalg.pinv(rows)
+    fixed, along = inverse @ problem.rows.lower[0], block @ inverse
+    targets = data.response * ones - block @ fixed
+    if len(rows):
+        block -= along @ rows
+    kernel = block @ block.T
+    if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
+        kernel += np.outer(ones, ones * kernel.diagonal().max())
+    kernel[ones == 0, ones == 0] = kernel.diagonal().max()
+    if (duals := _shifted_solve(kernel, strengths, targets, noise)) is None:
         return None
-    points[:, : data.p] = scaled / root
-    return points
+    solution.points[:, : data.p] = (duals @ block + fixed) / root
+    solution.rows = strengths[:, None] * (duals @ along - fixed @ inverse)
+    return solution
 
 
 def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> Array | None:
-    least = max(1e-7 * matrix.trace() / len(matrix) ** 0.5, 100 * noise)
     if len(shifts) == 1:
         factor = Factor.of_gram(matrix + shifts[0] * np.eye(len(matrix)), np.full(len(matrix), noise**0.5), 1e-7)
-        return factor and factor.solve(right)
+        return factor.solve(right) if factor else None
     values, vectors = np.linalg.eigh(matrix)
-    return None if values[0] + shifts.min() <= least else (right @ vectors / (values + shifts[:, None])) @ vectors.T
+    if values[0] + shifts.min() <= max(1e-8 * values[-1], 100 * noise):
+        return None
+    return (right @ vectors / (values + shifts[:, None])) @ vectors.T
 
 
 def _iterative(problem: Problem, costs: Separable, run: Run) -> Array:
@@ -162,7 +204,7 @@ def _conjugate_gradients(data: Design, costs: Separable, penalty: Callable[[Arra
     if not penalty(np.ones((1, data.m))).any():
         diagonal[: data.p] = diagonal[: data.p].max()
     remains = data.pull - at_zero
-    direction, enough = remains / diagonal, 1e-14 * data.response_size[0] * np.sqrt(data.extent**2 + costs.ridge[0])
+    direction, enough = (remains / diagonal, 1e-14 * data.response_size[0] * np.sqrt(data.extent**2 + costs.ridge[0]))
     energy = np.vdot(remains, direction)
     for _ in range(20_000):
         if (np.abs(remains) <= enough).all() or run.clock.expired:

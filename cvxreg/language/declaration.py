@@ -6,7 +6,6 @@ import copy
 import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from cvxreg.runtime.caching import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from cvxreg.language.loss import Loss
 from cvxreg.language.nodes import Intercept, Node, Standardized
 from cvxreg.language.objective import Objective, squared
 from cvxreg.language.params import param_value
+from cvxreg.runtime.caching import cached_property
 
 _SHOWN = 12
 _SQUARED = squared()

@@ -158,7 +158,7 @@ class Expression:
     def __lt__(self, other: Any) -> NoReturn:
         raise ModelError("Strict inequalities and != have no optimum on their edge. Use <=, >= or ==.")
 
-    __gt__ = __ne__ = __lt__  # type: ignore[assignment]
+    __gt__ = __ne__ = __lt__
 
     def __iter__(self) -> NoReturn:
         raise ModelError("An expression has no length until it meets data. For its sum write e.sum().")

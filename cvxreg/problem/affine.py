@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.caching import cached_property
 
 _SMALL = 20_000  # entries; below this, dense products beat SciPy's overhead
 

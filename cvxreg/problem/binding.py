@@ -123,7 +123,11 @@ class _Binder:
 
     def merged_terms(self) -> tuple[Term, ...]:
         """The terms, with the L1 penalties on combinations that have fixed strengths made into one."""
-        alike = [t for t in self.terms if isinstance(t.atom, L1) and not t.folded and t.budget is None and len(t.strength) == 1]
+        alike = [
+            t
+            for t in self.terms
+            if isinstance(t.atom, L1) and not t.folded and t.budget is None and len(t.strength) == 1
+        ]
         if len(alike) < 10:
             return tuple(self.terms)
         maps = [replace(t.map, values=t.map.values * t.strength, offset=t.map.offset * t.strength) for t in alike]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from cvxreg.language.constants import Key, Labels, Numbers
 from cvxreg.language.declaration import suggestion
 from cvxreg.problem.affine import Affine
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.caching import cached_property
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Lowering:
             case nodes.Dot():
                 return self._sum(self._scale(of, self.aligned(of, node.by, node)), None)
             case nodes.Total():
-                return self._sum(of, node.by and self.groups(of, node.by, node))
+                return self._sum(of, self.groups(of, node.by, node) if node.by else None)
             case nodes.Diff():
                 return self._diff(of, node)
             case nodes.Product():
@@ -105,7 +105,9 @@ class Lowering:
     def _names(self, of: Lowered) -> list[str] | None:
         if of.subjects is None:
             return None
-        return [str(s) for s in of.subjects] if of.subjects.dtype == object else list(map(self.columns.name, of.subjects))
+        return (
+            [str(s) for s in of.subjects] if of.subjects.dtype == object else list(map(self.columns.name, of.subjects))
+        )
 
     def _require_positions(self, of: Lowered, where: Any) -> None:
         if self.columns.numbered and of is self._all:
@@ -181,19 +183,29 @@ class Lowering:
     def _take(self, of: Lowered, positions: Array, scalar: bool = False) -> Lowered:
         old = of.map
         if old.unit:
-            new = replace(old, rows=np.arange(len(positions)), columns=old.columns[positions], values=old.values[positions], offset=old.offset[positions])
+            new = replace(
+                old,
+                rows=np.arange(len(positions)),
+                columns=old.columns[positions],
+                values=old.values[positions],
+                offset=old.offset[positions],
+            )
         else:
             new = _tidied(old.csr[positions], old.offset[positions], self.width)
         return Lowered(new, None if of.subjects is None else of.subjects[positions], scalar)
 
     def _scale(self, of: Lowered, by: Array) -> Lowered:
         old = of.map
-        return replace(of, map=replace(old, values=old.values * (by[old.rows] if by.ndim else by), offset=old.offset * by))
+        return replace(
+            of, map=replace(old, values=old.values * (by[old.rows] if by.ndim else by), offset=old.offset * by)
+        )
 
     def _sum(self, of: Lowered, groups: tuple[Array, Array] | None) -> Lowered:
         old = of.map
         if groups is None:
-            total = _from_entries(np.zeros_like(old.rows), old.columns, old.values, old.offset.sum(keepdims=True), self.width)
+            total = _from_entries(
+                np.zeros_like(old.rows), old.columns, old.values, old.offset.sum(keepdims=True), self.width
+            )
             return Lowered(total, None, scalar=True)
         labels, group = groups
         offset = np.bincount(group, old.offset, len(labels))
@@ -206,7 +218,9 @@ class Lowering:
         if other := next((part for part in vectors if len(part) != count), None):
             raise ModelError(f"{node}: cannot combine {count} entries with {len(other)}. Select as many on each side.")
         maps = [(self._take(part, np.zeros(count, np.intp)) if len(part) != count else part).map for part in parts]
-        rows, columns, values = (np.concatenate([getattr(m, field) for m in maps]) for field in ("rows", "columns", "values"))
+        rows, columns, values = (
+            np.concatenate([getattr(m, field) for m in maps]) for field in ("rows", "columns", "values")
+        )
         total = _from_entries(rows, columns, values, np.sum([m.offset for m in maps], axis=0), self.width)
         subjects = vectors[0].subjects
         agreed = all(np.array_equal(part.subjects, subjects) for part in vectors[1:])  # type: ignore[arg-type]

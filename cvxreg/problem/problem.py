@@ -9,7 +9,6 @@ divided by `loss_weight`, so the user's objective is `loss_weight` times this on
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from cvxreg.language.loss import Loss
 from cvxreg.problem.affine import Affine
 from cvxreg.problem.atoms import Atom, Custom
 from cvxreg.runtime.arrays import Array, Members, of_members
+from cvxreg.runtime.caching import cached_property
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,10 @@ class Limits:
     @cached_property
     def box(self) -> tuple[Array, Array]:
         """Of bounds: the tightest on each coefficient."""
-        lower, upper = np.full((len(self.lower), self.map.width), -np.inf), np.full((len(self.upper), self.map.width), np.inf)
+        lower, upper = (
+            np.full((len(self.lower), self.map.width), -np.inf),
+            np.full((len(self.upper), self.map.width), np.inf),
+        )
         if self.map.distinct:
             lower[:, self.map.span], upper[:, self.map.span] = self.lower, self.upper
         else:
@@ -140,7 +143,11 @@ class Problem:
 
     def with_box(self, lower: Array, upper: Array) -> Problem:
         """With these bounds on all coefficients in place of its own."""
-        return self.changed(bounds=Limits(Affine.picking(np.arange(self.data.m), self.data.m), lower, upper, np.zeros(self.data.m, np.intp)))
+        return self.changed(
+            bounds=Limits(
+                Affine.picking(np.arange(self.data.m), self.data.m), lower, upper, np.zeros(self.data.m, np.intp)
+            )
+        )
 
     def member(self, k: int) -> Problem:
         return self.take(slice(k, k + 1))

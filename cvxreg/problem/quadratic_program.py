@@ -41,7 +41,9 @@ class _Program:
 def to_qp(problem: Problem) -> tuple[Any, Array, Any, Array, Array]:
     """For uncentred data. The variables are `w`, the intercept, then those that state the kinks."""
     if not problem.is_qp:
-        raise ModelError("The model is no QP: it has a cone (norm2, group_l2, a ridge budget) or custom term. Use to_cvxpy.")
+        raise ModelError(
+            "The model is no QP: it has a cone (norm2, group_l2, a ridge budget) or custom term. Use to_cvxpy."
+        )
     data, loss = problem.data, problem.loss
     program = _Program(data.m)
     hessian = sparse.csr_array((data.m, data.m))
@@ -75,14 +77,26 @@ def to_qp(problem: Problem) -> tuple[Any, Array, Any, Array, Array]:
             budgets[term.budget][above] = costs[None]
     for blocks, limit in zip(budgets, problem.limits[0]):
         program.limit(blocks or {0: np.zeros((1, data.m))}, -np.inf, limit)
-    program.limit({0: sparse.eye_array(data.m, format="csr")[problem.bounds.map.columns]}, problem.bounds.lower[0], problem.bounds.upper[0])
+    program.limit(
+        {0: sparse.eye_array(data.m, format="csr")[problem.bounds.map.columns]},
+        problem.bounds.lower[0],
+        problem.bounds.upper[0],
+    )
     program.limit({0: problem.rows.map.csr}, problem.rows.lower[0], problem.rows.upper[0])
     squares = sparse.block_diag([hessian, *map(sparse.diags_array, program.squares[1:])])
     lower, upper = (np.concatenate([row[side] for row in program.rows]) for side in (1, 2))
     weight = problem.loss_weight
-    return _for_osqp(weight * squares), weight * np.concatenate(program.linear), _for_osqp(program.matrix()), lower, upper
+    return (
+        _for_osqp(weight * squares),
+        weight * np.concatenate(program.linear),
+        _for_osqp(program.matrix()),
+        lower,
+        upper,
+    )
 
 
 def _for_osqp(matrix: Any) -> Any:
     matrix = sparse.csc_matrix(matrix)
-    return sparse.csc_matrix((matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape)
+    return sparse.csc_matrix(
+        (matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape
+    )

@@ -84,7 +84,9 @@ class _Statement:
             known = absent if bound is None or isinstance(bound, Scalar) else self.lower.aligned(of, bound, constraint)
             return np.broadcast_to(known, len(of))
 
-        self.constraints += [c for *_, c in range_constraints(z, side(constraint.lower, -np.inf), side(constraint.upper, np.inf))]
+        self.constraints += [
+            c for *_, c in range_constraints(z, side(constraint.lower, -np.inf), side(constraint.upper, np.inf))
+        ]
         if isinstance(constraint.lower, Scalar):
             self.constraints.append(z >= constraint.lower.value(self.params))
         if isinstance(constraint.upper, Scalar):

@@ -44,8 +44,15 @@ class Certificate(Displayed):
         return [f"Certificate: {self.status} ({figures})", *filter(None, [self.finding, *self.notes])]
 
     def _sections(self) -> list[str | Grid]:
-        checks = [("gap", self.gap, self.tol + self.floor), ("violation", self.violation, self.tol), ("stationarity", self.stationarity, self.tol**0.5)]
-        grid = Grid(["check", "found", "allowed", "holds"], [(name, f"{found:.1e}", f"{most:.1e}", found <= most) for name, found, most in checks])
+        checks = [
+            ("gap", self.gap, self.tol + self.floor),
+            ("violation", self.violation, self.tol),
+            ("stationarity", self.stationarity, self.tol**0.5),
+        ]
+        grid = Grid(
+            ["check", "found", "allowed", "holds"],
+            [(name, f"{found:.1e}", f"{most:.1e}", found <= most) for name, found, most in checks],
+        )
         return [f"Certificate: {self.status}: {_MEANING[self.status]}", *self._lines()[1:], grid]
 
     def to_frame(self, backend: str = "pandas") -> Any:

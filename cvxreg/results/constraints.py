@@ -43,7 +43,10 @@ class ConstraintRecord:
 
     def member(self, k: int) -> ConstraintRecord:
         one = slice(k, k + 1)
-        arrays = {name: of_members(getattr(self, name), one).copy() for name in ("points", "pressure", "multipliers", "spent", "limits", "prices")}
+        arrays: dict[str, Any] = {
+            name: of_members(getattr(self, name), one).copy()
+            for name in ("points", "pressure", "multipliers", "spent", "limits", "prices")
+        }
         return replace(self, bounds=self.bounds.take(one), rows=self.rows.take(one), **arrays)
 
     def table(self) -> tuple[Array, Array, Array, Array]:
@@ -63,9 +66,19 @@ class ConstraintRecord:
             slack[:, at] = np.minimum(z - limits.lower, limits.upper - z) * np.abs(stretch)
             dual[:, at] = np.where(limits.lower == limits.upper, v, np.abs(v))
         at = self.entries.budgets
-        value[:, at], slack[:, at], dual[:, at], size[:, at] = self.spent, self.limits - self.spent, self.prices, np.abs(self.spent)
+        value[:, at], slack[:, at], dual[:, at], size[:, at] = (
+            self.spent,
+            self.limits - self.spent,
+            self.prices,
+            np.abs(self.spent),
+        )
         active = slack <= 1e-10 * size
-        return value, np.where(np.abs(slack) <= 1e-13 * size, 0.0, slack), dual * active * self.loss_weight + 0.0, active
+        return (
+            value,
+            np.where(np.abs(slack) <= 1e-13 * size, 0.0, slack),
+            dual * active * self.loss_weight + 0.0,
+            active,
+        )
 
     def _share(self, z: Array) -> Array:
         """Each coefficient's pressure goes to the first of its bounds that holds it back."""

@@ -49,16 +49,30 @@ class CrossCheck(Displayed):
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """One row for each method."""
-        columns = {name: [getattr(row, name) for row in self.rows.values()] for name in (*_FIGURES, "accuracy", "verdict", "note")}
+        columns = {
+            name: [getattr(row, name) for row in self.rows.values()]
+            for name in (*_FIGURES, "accuracy", "verdict", "note")
+        }
         return frame({"method": list(self.rows)} | columns, backend, index="method")
 
     def _sections(self) -> list[str | Grid]:
         answered = {name: row for name, row in self.rows.items() if row.objective is not None}
         rows = [
-            (name, f"{row.objective:.10g}", *(f"{getattr(row, figure):.1e}" for figure in _FIGURES[1:-1]), f"{row.seconds:.3f}", f"{row.accuracy:.0e}", row.verdict)
+            (
+                name,
+                f"{row.objective:.10g}",
+                *(f"{getattr(row, figure):.1e}" for figure in _FIGURES[1:-1]),
+                f"{row.seconds:.3f}",
+                f"{row.accuracy:.0e}",
+                row.verdict,
+            )
             for name, row in answered.items()
         ]
         header = ["method", "objective", "excess", "violation", "Δ fitted", "Δ coef", "seconds", "accuracy", "verdict"]
         notes = "\n".join(f"{name}: {row.note}" for name, row in self.rows.items() if row.note)
         judged = sum(row.agrees is not None for row in self.rows.values())
-        return [f"Cross-check: {judged} methods {'agree' if self.agree else 'DO NOT agree'}", Grid(header, rows), *[notes] * bool(notes)]
+        return [
+            f"Cross-check: {judged} methods {'agree' if self.agree else 'DO NOT agree'}",
+            Grid(header, rows),
+            *[notes] * bool(notes),
+        ]

@@ -44,7 +44,11 @@ class CVResult(Displayed):
         return self.best.predict(X)
 
     def _table(self) -> dict[str, Any]:
-        return self.path.params | {"mean score": self.mean, "standard error": self.stderr, "non-zero": np.count_nonzero(self.path.coef, axis=1)}
+        return self.path.params | {
+            "mean score": self.mean,
+            "standard error": self.stderr,
+            "non-zero": np.count_nonzero(self.path.coef, axis=1),
+        }
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """One row for each grid point."""
@@ -53,6 +57,8 @@ class CVResult(Displayed):
     def _sections(self) -> list[str | Grid]:
         chosen, table = ", ".join(f"{name} = {value:.6g}" for name, value in self.params.items()), self._table()
         shown = sorted({*spaced(len(self.scores))[:: 1 if len(self.scores) <= 12 else 3], self.index})
-        grid = Grid([*table, ""], [(*(values[k] for values in table.values()), "chosen" * (k == self.index)) for k in shown])
+        grid = Grid(
+            [*table, ""], [(*(values[k] for values in table.values()), "chosen" * (k == self.index)) for k in shown]
+        )
         title = f"Cross-validation: {chosen} by rule {self.rule!r}, of {len(self.scores):,} values on {self.scores.shape[1]} folds"
         return [title, grid, *self.best._sections()]

@@ -41,7 +41,9 @@ class Grid:
         cells = [list(map(number, self.header))] + [list(map(number, row)) for row in rows]
         widths = [max(map(len, column)) for column in zip(*cells)]
         words = [all(isinstance(row[k], str) for row in rows) for k in range(len(widths))]
-        lines = ("  ".join(c.ljust(n) if left else c.rjust(n) for c, n, left in zip(row, widths, words)) for row in cells)
+        lines = (
+            "  ".join(c.ljust(n) if left else c.rjust(n) for c, n, left in zip(row, widths, words)) for row in cells
+        )
         return "\n".join(line.rstrip() for line in lines)
 
     def html(self) -> str:
@@ -78,7 +80,10 @@ class Displayed:
 
     def _repr_html_(self) -> str:
         title, *rest = self._sections()
-        parts = (f'<pre style="white-space: pre-wrap">{as_html(part)}</pre>' if isinstance(part, str) else part.html() for part in rest)
+        parts = (
+            f'<pre style="white-space: pre-wrap">{as_html(part)}</pre>' if isinstance(part, str) else part.html()
+            for part in rest
+        )
         return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{as_html(str(title))}</b></p>{"".join(parts)}</div>'
 
 

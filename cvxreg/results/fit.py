@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from cvxreg.runtime.caching import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from cvxreg.results.constraints import ConstraintRecord, ConstraintState
 from cvxreg.results.display import MOST_ROWS, Displayed, Grid, frame, some
 from cvxreg.results.prediction import predict
 from cvxreg.runtime.arrays import Array, read_only
+from cvxreg.runtime.caching import cached_property
 
 if TYPE_CHECKING:
     from cvxreg.model import Model
@@ -68,7 +68,9 @@ class Fit(Displayed):
         """`X·w + b`. A table's columns are matched by name and others ignored; Dask input gives a lazy array."""
         return predict(self.columns, self.coef, self.intercept, self.series, X)
 
-    def inference(self, X: Any, y: Any = None, *, sample_weight: Any = None, weights: str | None = None, cov: str = "classical") -> Inference:
+    def inference(
+        self, X: Any, y: Any = None, *, sample_weight: Any = None, weights: str | None = None, cov: str = "classical"
+    ) -> Inference:
         """Standard errors, t, p and intervals for least squares, from the data that gave this fit.
 
         `cov` is "classical", `s²(X'WX)⁻¹`, or one of the sandwich estimates "HC0" to "HC3". With sample weights,
@@ -90,16 +92,24 @@ class Fit(Displayed):
 
     def _sections(self) -> list[str | Grid]:
         count, used = len(self.coef), np.flatnonzero(self.coef)
-        shown = np.arange(count) if count <= MOST_ROWS else np.sort(used[np.argsort(-np.abs(self.coef[used]), kind="stable")[:MOST_ROWS]])
+        shown = (
+            np.arange(count)
+            if count <= MOST_ROWS
+            else np.sort(used[np.argsort(-np.abs(self.coef[used]), kind="stable")[:MOST_ROWS]])
+        )
         has_intercept = self.model.intercept and not self.series
         rows = [("(intercept)", self.intercept)] * has_intercept + [(self.columns.name(j), self.coef[j]) for j in shown]
         sections: list[str | Grid] = [
-            f"Fit: objective {self.objective:.10g}, {len(used):,} of {count:,} coefficients non-zero, engine {self.engine}",
+            f"Fit: objective {self.objective:.10g}, {len(used):,} of {count:,} coefficients non-zero, engine "
+            f"{self.engine}",
             self.model.formula(has_intercept),
             Grid(["column", "coefficient"], rows),
         ]
         if len(shown) < count:
-            sections.append(f"Not shown: {len(used) - len(shown):,} smaller coefficients and {count - len(used):,} zeros. See .to_frame().")
+            sections.append(
+                f"Not shown: {len(used) - len(shown):,} smaller coefficients and {count - len(used):,} zeros. See "
+                ".to_frame()."
+            )
         if self.constraints:
             sections += _constraint_sections(self.constraints)
         lines = self.certificate._lines()
@@ -110,13 +120,25 @@ class Fit(Displayed):
 
 def _constraint_sections(states: dict[str, ConstraintState]) -> list[str | Grid]:
     """A vector constraint shows its least slack and its largest price. Active constraints come first if many."""
-    names = list(states) if len(states) <= MOST_ROWS else sorted(states, key=lambda name: not np.any(states[name].active))[:MOST_ROWS]
+    names = (
+        list(states)
+        if len(states) <= MOST_ROWS
+        else sorted(states, key=lambda name: not np.any(states[name].active))[:MOST_ROWS]
+    )
     rows = []
     for name in names:
         state = states[name]
         if np.ndim(state.value) == 0:
             rows.append((name, state.value, state.slack, state.dual, "yes" if state.active else "no"))
         elif len(state.value):
-            rows.append((name, None, state.slack.min(), state.dual[np.abs(state.dual).argmax()], f"{state.active.sum()} of {len(state.value)}"))
+            rows.append(
+                (
+                    name,
+                    None,
+                    state.slack.min(),
+                    state.dual[np.abs(state.dual).argmax()],
+                    f"{state.active.sum()} of {len(state.value)}",
+                )
+            )
     more = [f"Not shown: {len(states) - len(names):,} more constraints. See .constraints."] * (len(names) < len(states))
     return [Grid(["constraint", "value", "slack", "shadow price", "active"], rows), *more]

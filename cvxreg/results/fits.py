@@ -52,7 +52,9 @@ class Fits(Displayed):
     targets: Columns | None = None
 
     def __post_init__(self) -> None:
-        self.__dict__.update({name: read_only(getattr(self, name)) for name in ("coef", "intercept", "objective", "optimal")})
+        self.__dict__.update(
+            {name: read_only(getattr(self, name)) for name in ("coef", "intercept", "objective", "optimal")}
+        )
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -73,10 +75,25 @@ class Fits(Displayed):
                 break
             within -= len(part.engines)
         coef = self.coef[k].copy()
-        own = coef if part.solver_coef is None or np.isnan(part.solver_coef[within]).any() else part.solver_coef[within].copy()
+        own = (
+            coef
+            if part.solver_coef is None or np.isnan(part.solver_coef[within]).any()
+            else part.solver_coef[within].copy()
+        )
         model = self.model.bind(**{name: float(values[k]) for name, values in self.params.items()})
         certificate, record = part.certificate(within), part.record.member(within)
-        return Fit(model, coef, float(self.intercept[k]), float(self.objective[k]), certificate, str(part.engines[within]), own, self.columns, self.series, record)
+        return Fit(
+            model,
+            coef,
+            float(self.intercept[k]),
+            float(self.objective[k]),
+            certificate,
+            str(part.engines[within]),
+            own,
+            self.columns,
+            self.series,
+            record,
+        )
 
     def predict(self, X: Any = None) -> Any:
         """`X·w + b` for every fit: rows × fits."""
@@ -130,7 +147,9 @@ class Fits(Displayed):
         A heading that a column of X also has is put in brackets.
         """
         about = self._about() | {"intercept": self.intercept}
-        about = {f"({name})" if name in self.columns.position else name: np.array(values) for name, values in about.items()}
+        about = {
+            f"({name})" if name in self.columns.position else name: np.array(values) for name, values in about.items()
+        }
         return frame(about | dict(zip(self.names, self.coef.T.copy())), backend)
 
     def _sections(self) -> list[str | Grid]:
@@ -141,10 +160,21 @@ class Fits(Displayed):
             means = self.coef.mean(axis=0)
             shown = np.sort(np.argsort(-np.abs(means), kind="stable")[:MOST_ROWS])
             parts = (means, *self.interval().T, self.share_zero, self.share_lower, self.share_upper)
-            grid = Grid(["column", "mean", "2.5%", "97.5%", "at zero", "on lower", "on upper"], [(self.columns.name(j), *(part[j] for part in parts)) for j in shown])
+            grid = Grid(
+                ["column", "mean", "2.5%", "97.5%", "at zero", "on lower", "on upper"],
+                [(self.columns.name(j), *(part[j] for part in parts)) for j in shown],
+            )
             hidden = self.columns.count - len(shown)
         else:
             about, rows = self._about(), spaced(len(self))
-            grid = Grid(["fit", *about, "non-zero"], [(k, *(values[k] for values in about.values()), np.count_nonzero(self.coef[k])) for k in rows])
+            grid = Grid(
+                ["fit", *about, "non-zero"],
+                [(k, *(values[k] for values in about.values()), np.count_nonzero(self.coef[k])) for k in rows],
+            )
             hidden = len(self) - len(rows)
-        return [title, self.model.formula(self.model.intercept and not self.series), grid, *[f"Not shown: {hidden:,} more. See .to_frame()."] * (hidden > 0)]
+        return [
+            title,
+            self.model.formula(self.model.intercept and not self.series),
+            grid,
+            *[f"Not shown: {hidden:,} more. See .to_frame()."] * (hidden > 0),
+        ]

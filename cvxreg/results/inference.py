@@ -64,7 +64,15 @@ class Inference(Displayed):
 
     def _table(self) -> dict[str, Any]:
         low, high = self.interval().T
-        return {"name": list(self.names), "coef": self.coef, "stderr": self.stderr, "t": self.t, "p": self.p, "2.5%": low, "97.5%": high}
+        return {
+            "name": list(self.names),
+            "coef": self.coef,
+            "stderr": self.stderr,
+            "t": self.t,
+            "p": self.p,
+            "2.5%": low,
+            "97.5%": high,
+        }
 
     def to_frame(self, backend: str = "pandas") -> Any:
         """One row for each coefficient."""
@@ -72,8 +80,14 @@ class Inference(Displayed):
 
     def _sections(self) -> list[str | Grid]:
         table, hidden = self._table(), len(self.names) - MOST_ROWS
-        title = f"Inference ({self.cov}): R² {self.r2:.6g}, residual sd {self.sigma:.6g} on {self.df:g} degrees of freedom"
-        return [title, Grid(list(table), list(zip(*table.values()))[:MOST_ROWS]), *[f"Not shown: {hidden:,} more. See .to_frame()."] * (hidden > 0)]
+        title = (
+            f"Inference ({self.cov}): R² {self.r2:.6g}, residual sd {self.sigma:.6g} on {self.df:g} degrees of freedom"
+        )
+        return [
+            title,
+            Grid(list(table), list(zip(*table.values()))[:MOST_ROWS]),
+            *[f"Not shown: {hidden:,} more. See .to_frame()."] * (hidden > 0),
+        ]
 
 
 def _equalities(fit: Fit, problem: Problem) -> Array:
@@ -88,7 +102,9 @@ def _equalities(fit: Fit, problem: Problem) -> Array:
     starts = problem.entries.starts
     for (name, state), start, stop in zip(fit.constraints.items(), starts, starts[1:]):
         if np.any(state.active & ~equal[start:stop]):
-            raise ModelError(f"The inequality {name!r} binds, so standard errors and p-values would not be valid. {_BOOTSTRAP}")
+            raise ModelError(
+                f"The inequality {name!r} binds, so standard errors and p-values would not be valid. {_BOOTSTRAP}"
+            )
     return np.vstack(rows)
 
 
@@ -101,33 +117,65 @@ def _free_directions(rows: Array, data: Design) -> Array:
 def infer(fit: Fit, X: Any, y: Any, sample_weight: Any, weights: str | None, cov: str) -> Inference:
     kind = next((known for known in _KINDS if known.lower() == str(cov).lower()), None)
     if kind is None or weights not in (None, "precision", "frequency"):
-        raise ModelError(f"cov is one of {', '.join(_KINDS)}, and weights is 'precision' or 'frequency'; got {cov!r} and {weights!r}.")
+        raise ModelError(
+            f"cov is one of {', '.join(_KINDS)}, and weights is 'precision' or 'frequency'; got {cov!r} and "
+            f"{weights!r}."
+        )
     data = open_design(fit.model, X, y, sample_weight, wanted=fit.columns)
     problem, summarised = bind(fit.model, data), isinstance(data, Summary)
     equalities = _equalities(fit, problem)
     if weights is None and (data.moments.weighted if isinstance(data, Summary) else data.weights is not None):
-        raise ModelError("Say what the sample weights are: weights='precision' (inverse variances) or weights='frequency' (counts).")
+        raise ModelError(
+            "Say what the sample weights are: weights='precision' (inverse variances) or weights='frequency' (counts)."
+        )
     point = data.from_user(fit.coef[None], np.array([fit.intercept]))
-    mean_square = 2 * float(((data.precise_sweep(point) if data.n * data.m < 1e6 else None) or data.sweep(point)).value[0])
-    objective, scale = problem.loss_weight * mean_square / 2, max(fit.objective, 1e-6 * problem.loss_weight * float(data.null_loss[0]))
+    mean_square = 2 * float(
+        ((data.precise_sweep(point) if data.n * data.m < 1e6 else None) or data.sweep(point)).value[0]
+    )
+    objective, scale = (
+        problem.loss_weight * mean_square / 2,
+        max(fit.objective, 1e-6 * problem.loss_weight * float(data.null_loss[0])),
+    )
     if abs(objective - fit.objective) > (1e-7 + fit.certificate.floor) * scale:
-        raise DataError(f"These data give an objective of {objective:.8g}, not the fit's {fit.objective:.8g}. Pass the X, y and sample_weight that were fitted.")
+        raise DataError(
+            f"These data give an objective of {objective:.8g}, not the fit's {fit.objective:.8g}. Pass the X, y and "
+            "sample_weight that were fitted."
+        )
     if not fit.certificate.optimal:
-        raise ModelError("The fit is not certified optimal, so its standard errors would mean nothing. Fit it again with strict=True.")
+        raise ModelError(
+            "The fit is not certified optimal, so its standard errors would mean nothing. Fit it again with "
+            "strict=True."
+        )
     if kind != "classical" and summarised:
-        raise DataError("Sandwich errors need each row's residual, which a summary lacks. Pass the rows in memory, or use cov='classical'.")
+        raise DataError(
+            "Sandwich errors need each row's residual, which a summary lacks. Pass the rows in memory, or use "
+            "cov='classical'."
+        )
 
     basis = _free_directions(equalities, data)
     factor = Factor.of_rows(data.factor().root @ basis, data.noise @ np.abs(basis))
     if factor.dependent.size or data.diagonal:
-        raise ModelError("The coefficients are not unique, so they have no standard errors. Drop the dependent columns that fit.summary() names, or tie them with an equality.")
+        raise ModelError(
+            "The coefficients are not unique, so they have no standard errors. Drop the dependent columns that "
+            "fit.summary() names, or tie them with an equality."
+        )
     # With `whitener`, Z·whitener has orthonormal weighted columns, and (Z'SZ)⁻¹ = whitener·whitener'.
-    whitener = basis[:, factor.basic] @ linalg.solve_triangular(factor.triangle, np.eye(len(factor.basic))) if basis.size else basis
+    whitener = (
+        basis[:, factor.basic] @ linalg.solve_triangular(factor.triangle, np.eye(len(factor.basic)))
+        if basis.size
+        else basis
+    )
     counted = data.moments.counted if isinstance(data, Summary) else int(np.count_nonzero(data.row_weights))
     rows = data.total_weight if weights == "frequency" else counted
     if (df := rows - basis.shape[1]) <= 0:
-        raise DataError(f"{rows:g} rows leave no degrees of freedom for {basis.shape[1]} coefficients. Add rows or drop columns.")
-    middle = np.eye(basis.shape[1]) * mean_square / df if kind == "classical" else _sandwich(data, point, whitener, kind, weights == "frequency")
+        raise DataError(
+            f"{rows:g} rows leave no degrees of freedom for {basis.shape[1]} coefficients. Add rows or drop columns."
+        )
+    middle = (
+        np.eye(basis.shape[1]) * mean_square / df
+        if kind == "classical"
+        else _sandwich(data, point, whitener, kind, weights == "frequency")
+    )
     if data.setup.intercept:
         whitener = np.vstack([whitener[-1] - data.shift @ whitener[:-1], whitener[:-1]])
     covariance = whitener @ middle @ whitener.T * (rows / df if kind == "HC1" else 1.0)
@@ -135,7 +183,9 @@ def infer(fit: Fit, X: Any, y: Any, sample_weight: Any, weights: str | None, cov
     names = ("(intercept)",) * data.setup.intercept + fit.names
     coef = np.concatenate([[fit.intercept] * data.setup.intercept, fit.coef])
     sigma = (mean_square * data.total_weight / df) ** 0.5
-    return Inference(names, coef, covariance, df, sigma, 1 - unexplained, 1 - unexplained * (rows - data.setup.intercept) / df, kind)
+    return Inference(
+        names, coef, covariance, df, sigma, 1 - unexplained, 1 - unexplained * (rows - data.setup.intercept) / df, kind
+    )
 
 
 def _sandwich(data: Design, point: Array, whitener: Array, kind: str, frequency: bool) -> Array:
@@ -149,7 +199,10 @@ def _sandwich(data: Design, point: Array, whitener: Array, kind: str, frequency:
         if kind in ("HC2", "HC3"):
             unlevered = 1 - own[rows] * np.einsum("ij,ij->i", whitened, whitened)
             if unlevered.min() < 1e-10:
-                raise DataError(f"Row {rows.start + unlevered.argmin()} has leverage 1, for which {kind} is undefined. Use cov='HC1'.")
+                raise DataError(
+                    f"Row {rows.start + unlevered.argmin()} has leverage 1, for which {kind} is undefined. Use "
+                    "cov='HC1'."
+                )
             share /= unlevered ** (1 if kind == "HC2" else 2)
         middle += (whitened.T * share) @ whitened
     return middle

@@ -26,8 +26,12 @@ def predict(columns: Columns, coef: Array, intercept: Array | float, series: boo
     table = read_table(X, wanted=columns)
     values = table.values
     with np.errstate(all="ignore"):
-        if isinstance(values, np.ndarray) and values.dtype != np.float64 and len(values):  # never a float64 copy of it all
-            result = np.concatenate([values[rows].astype(np.float64) @ coef for rows in spans(len(values), max(BLOCK // columns.count, 1))])
+        if (
+            isinstance(values, np.ndarray) and values.dtype != np.float64 and len(values)
+        ):  # never a float64 copy of it all
+            result = np.concatenate(
+                [values[rows].astype(np.float64) @ coef for rows in spans(len(values), max(BLOCK // columns.count, 1))]
+            )
         else:
             result = np.asarray(values @ coef)
         if not np.isfinite(result.sum()):

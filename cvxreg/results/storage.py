@@ -54,7 +54,9 @@ def _encoded(value: Any) -> Any:
             "Save fit.to_frame(), or state the term with built-in penalties."
         )
     if type(value).__name__ in _RECORDS:
-        return {"type": type(value).__name__} | {field.name: _encoded(getattr(value, field.name)) for field in fields(value)}
+        return {"type": type(value).__name__} | {
+            field.name: _encoded(getattr(value, field.name)) for field in fields(value)
+        }
     return value
 
 
@@ -80,11 +82,26 @@ def _checksum(content: Any) -> str:
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
-    plain = ("coef", "intercept", "objective", "certificate", "engine", "solver_coef", "columns", "series", "not_unique")
+    plain = (
+        "coef",
+        "intercept",
+        "objective",
+        "certificate",
+        "engine",
+        "solver_coef",
+        "columns",
+        "series",
+        "not_unique",
+    )
     parts = {name: getattr(fit, name) for name in plain}
-    parts |= {"model": (fit.model.objective, fit.model.declared, fit.model.intercept), "constraints": tuple(fit.constraints.items())}
+    parts |= {
+        "model": (fit.model.objective, fit.model.declared, fit.model.intercept),
+        "constraints": tuple(fit.constraints.items()),
+    }
     content = {name: _encoded(part) for name, part in parts.items()}
-    text = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _checksum(content), "fit": content}, allow_nan=False)
+    text = json.dumps(
+        {"format": FORMAT, "version": VERSION, "sha256": _checksum(content), "fit": content}, allow_nan=False
+    )
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save to {path}: the folder {target.parent} does not exist.")
@@ -109,7 +126,10 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise DataError(f"{path} is not a saved cvxreg fit. Pass a file written by fit.save().")
         if document["version"] > VERSION:
-            raise DataError(f"{path} has format version {document['version']}, newer than this cvxreg reads ({VERSION}). Upgrade cvxreg.")
+            raise DataError(
+                f"{path} has format version {document['version']}, newer than this cvxreg reads ({VERSION}). Upgrade "
+                "cvxreg."
+            )
         if document["version"] != VERSION or document["sha256"] != _checksum(document["fit"]):
             raise ValueError("its checksum does not match")
         return {name: _decoded(part) for name, part in document["fit"].items()}

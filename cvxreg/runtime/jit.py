@@ -9,7 +9,6 @@ from typing import Any
 
 import numba
 
-
 # Kernels allocate nothing, so reference counting (_nrt) is off: it would dominate their small calls.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 

@@ -45,9 +45,7 @@ def serial_blas() -> Iterator[None]:
                 limit.restore_original_limits()
 
 
-def in_threads(
-    work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None
-) -> Iterator[Result]:
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> Iterator[Result]:
     """`map(work, items)`, in order. Calls made from inside a worker run serially."""
     if len(items) == 1 or getattr(_inside, "worker", False):
         yield from map(work, items)

@@ -69,7 +69,9 @@ def _with_trivial_bound(evidence: Evidence, gap: Array) -> Array:
 
 
 @np.errstate(all="ignore")  # a wild candidate overflows into a gap that fails
-def certify(problem: Problem, solution: Solution, tol: float, *, aim: float | None = None, precise: bool = False) -> Verdicts:
+def certify(
+    problem: Problem, solution: Solution, tol: float, *, aim: float | None = None, precise: bool = False
+) -> Verdicts:
     """Cheap bounds for the whole batch first; then, while a gap is above `aim`, dearer and tighter ones."""
     aim = tol if aim is None else aim
     evidence = Evidence(problem, solution, precise=precise)

@@ -15,8 +15,9 @@ from scipy import sparse
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
 from cvxreg.problem.affine import Affine
+from cvxreg.problem.problem import Term
 from cvxreg.runtime.arrays import EPS, TINY, Array, or_else
-from cvxreg.verification.evidence import ROUNDING
+from cvxreg.verification.evidence import ROUNDING, Evidence
 from cvxreg.verification.gap import MOST_DENSE, Prices
 
 
@@ -29,26 +30,35 @@ class _Carrier(NamedTuple):
     cost: Callable[[Array], float]
 
 
-def _carriers(prices: Prices, target: float) -> list[_Carrier]:
-    evidence = prices.evidence
-    problem, found = evidence.problem, []
-    if len(problem.rows):
-        rows, v, distance = problem.rows, evidence.row_multipliers[0], evidence.row_distance[0]
-        room = np.where(rows.lower[0] == rows.upper[0], np.inf, np.abs(v))  # a multiplier must keep its sign
-        found.append(_Carrier(rows.map, v, 1e-3 * room, lambda t: np.abs(t) @ distance if (np.abs(t) <= room).all() else np.inf))
-    for position, v in evidence.multipliers.items():
-        term = problem.terms[position]
-        count, strength = len(term.map), float(term.price(evidence.prices)[0])
-        if term.atom.degree == 2 and strength > 0:
-            afford = np.full(count, (target * strength) ** 0.5)
-            gap = np.abs(strength * term.map(evidence.points)[0] - v[0])
-            found.append(_Carrier(term.map, v[0], afford, lambda t, s=strength, g=gap: np.abs(t) @ (np.abs(t) / 2 + g) / s))  # type: ignore[misc]
-        elif term.atom.degree == 1 and not problem.has_custom and term.strength[0] > 0:
-            level = 2 * float(evidence.objective[0] if term.budget is None else problem.limits[0, term.budget]) + TINY
-            pull = np.broadcast_to(term.strength[0] * term.atom.coercivity, count)
-            if level < np.inf:
-                found.append(_Carrier(term.map, v[0], target * pull / max(level, 1e-100), lambda t, p=pull, c=level: c * np.abs(t / p).max()))  # type: ignore[misc]
-    return found
+def _constraint_carrier(evidence: Evidence) -> _Carrier:
+    """An inequality's multiplier must keep its sign; a move costs only by the row's distance from its bound."""
+    rows, v = evidence.problem.rows, evidence.row_multipliers[0]
+    room = np.where(rows.lower[0] == rows.upper[0], np.inf, np.abs(v))
+
+    def cost(move: Array) -> float:
+        return float(np.abs(move) @ evidence.row_distance[0]) if (np.abs(move) <= room).all() else np.inf
+
+    return _Carrier(rows.map, v, 1e-3 * room, cost)
+
+
+def _term_carrier(evidence: Evidence, term: Term, v: Array, target: float) -> _Carrier | None:
+    """A ridge row carries by its curvature, and a norm's by its pull."""
+    problem, strength = evidence.problem, float(term.price(evidence.prices)[0])
+    if term.atom.degree == 2 and strength > 0:
+        off = np.abs(strength * term.map(evidence.points)[0] - v)
+        afford = np.full(len(v), (target * strength) ** 0.5)
+        return _Carrier(term.map, v, afford, lambda move: np.abs(move) @ (np.abs(move) / 2 + off) / strength)
+    level = 2 * float(evidence.objective[0] if term.budget is None else problem.limits[0, term.budget])
+    if term.atom.degree != 1 or problem.has_custom or term.strength[0] == 0 or level == np.inf:
+        return None
+    pull = np.broadcast_to(term.strength[0] * term.atom.coercivity, len(v))
+    return _Carrier(term.map, v, target * pull / max(level, 1e-100), lambda move: level * np.abs(move / pull).max())
+
+
+def _carriers(evidence: Evidence, target: float) -> list[_Carrier]:
+    problem = evidence.problem
+    found = [_term_carrier(evidence, problem.terms[i], v[0], target) for i, v in evidence.multipliers.items()]
+    return [*filter(None, found), *([_constraint_carrier(evidence)] if len(problem.rows) else [])]
 
 
 def _row_weights(carrier: _Carrier, prices: Prices, unit: float) -> Array:
@@ -64,12 +74,17 @@ def corrected(prices: Prices, target: float) -> float:
     evidence, data = prices.evidence, prices.data
     leftover, excess = evidence.leftover[0], evidence.excess[0]
     with np.errstate(divide="ignore"):
-        afford = np.maximum(target / (data.m * prices.radius[0] + TINY), target * prices.pull[0] / (prices.level[0] + TINY))
+        afford = np.maximum(
+            target / (data.m * prices.radius[0] + TINY), target * prices.pull[0] / (prices.level[0] + TINY)
+        )
     afford = np.minimum(np.maximum(afford, np.sqrt(target * prices.curvature[0] / data.m)), 1e100)
-    carriers = _carriers(prices, target)
+    carriers = _carriers(evidence, target)
     unit = prices.loss_afford(target)  # weights are relative to the loss's own rows
     weights = [_row_weights(carrier, prices, unit) for carrier in carriers]
-    rows = sparse.vstack([sparse.diags_array(w) @ c.map.csr for c, w in zip(carriers, weights)] or [sparse.csr_array((0, data.m))], format="csc")
+    rows = sparse.vstack(
+        [sparse.diags_array(w) @ c.map.csr for c, w in zip(carriers, weights)] or [sparse.csr_array((0, data.m))],
+        format="csc",
+    )
     uncertainty = evidence.uncertainty(slice(None))[0]
     # Columns that can afford their leftover, and what the correction will spill on them, stay out of it.
     spill = 0.0 if data.diagonal else np.linalg.norm((np.abs(leftover) + uncertainty) / data.extent) * data.size
@@ -95,7 +110,9 @@ def corrected(prices: Prices, target: float) -> float:
         extra[0, columns], remaining[columns] = 0, -np.inf
         lift = np.array([0.0 if data.diagonal else moved + doubt])
         spilled = remaining + extra[0] + (evidence.noise_level + lift) * data.swept_size
-        remaining[columns] = np.where(kept > 0, kept - (evidence.noise_level + lift) * data.swept_size[columns], -np.inf)
+        remaining[columns] = np.where(
+            kept > 0, kept - (evidence.noise_level + lift) * data.swept_size[columns], -np.inf
+        )
         best = min(best, cost + prices.of_columns(remaining[None], extra, lift, np.zeros(data.m, dtype=bool))[0])
         if best <= 100 * target or not (spilled > afford).any():
             break

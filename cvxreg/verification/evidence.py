@@ -9,8 +9,6 @@ With admissible multipliers, convexity gives, for every feasible `x + Δ`,
 
 from __future__ import annotations
 
-from cvxreg.runtime.caching import cached_property
-
 import numpy as np
 
 from cvxreg.data.design import Sweep
@@ -20,6 +18,7 @@ from cvxreg.problem.scaling import radius
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import EPS, TINY, Array
+from cvxreg.runtime.caching import cached_property
 from cvxreg.verification.feasibility import budget_magnitude
 
 ROUNDING = 8 * EPS  # allowed for each computed gradient entry, relative to its terms
@@ -45,7 +44,9 @@ class Evidence:
         self.loosest = np.full(len(points), -1)  # the constraint entry with the most slack under a multiplier
         self.rounding = self._fitted_rounding()
         self.floor = self.rounding**2 / (2 * loss.width) if loss.width else max(loss.high, -loss.low) * self.rounding
-        self._slope_scale = np.minimum(np.sqrt(2 * self.reference) if loss.width else np.ones(len(points)), max(loss.high, -loss.low))
+        self._slope_scale = np.minimum(
+            np.sqrt(2 * self.reference) if loss.width else np.ones(len(points)), max(loss.high, -loss.low)
+        )
 
         self.leftover = self.sweep.gradient
         self.terms = np.abs(self.leftover) if self.precise else np.zeros((1, data.m))  # sizes of what is summed
@@ -62,9 +63,9 @@ class Evidence:
             residual = data.response - data.fitted(points)
             slack = data.average(residual * (np.where(residual > 0, loss.high, loss.low) - self.slopes))
             self._add_slack(slack, self._slope_scale * data.spread, self.floor)
-        for term, slack in zip(problem.terms, slacks):
-            if slack is not None:
-                self._add_slack(slack, self._work_on(term.map.columns), self.floor)
+        for term, own in zip(problem.terms, slacks):
+            if own is not None:
+                self._add_slack(own, self._work_on(term.map.columns), self.floor)
 
         members = np.empty((len(points), 5))
         members[:, 0] = np.maximum(self._slope_scale, self.sweep.slope_size)
@@ -145,7 +146,10 @@ class Evidence:
         self.row_multipliers = v = np.where(usable, proposed, 0.0)
         self.row_distance = np.abs(np.where(usable, bound, z) - z)
         self._add_force(None, v)
-        slacks, rounding = np.abs(v) * self.row_distance, 4 * EPS * (np.abs(v) * rows.map.magnitude(self.points)).sum(axis=1)
+        slacks, rounding = (
+            np.abs(v) * self.row_distance,
+            4 * EPS * (np.abs(v) * rows.map.magnitude(self.points)).sum(axis=1),
+        )
         self.floor += rounding
         slack = slacks.sum(axis=1)
         if (slack > rounding).any():
@@ -155,7 +159,9 @@ class Evidence:
 
     def _add_budgets(self) -> None:
         problem = self.problem
-        unspent = np.abs(np.where(self.prices > 0, problem.limits, 0) - np.where(self.prices > 0, problem.spent(self.points), 0))
+        unspent = np.abs(
+            np.where(self.prices > 0, problem.limits, 0) - np.where(self.prices > 0, problem.spent(self.points), 0)
+        )
         rounding = 4 * EPS * self.prices * budget_magnitude(problem, self.points)
         self.floor += rounding.sum(axis=1)
         for k, entry in enumerate(problem.entries.budgets):

@@ -8,14 +8,13 @@ direction of tiny curvature is thus priced at what it is really worth.
 
 from __future__ import annotations
 
-from cvxreg.runtime.caching import cached_property
-
 import numpy as np
 
 from cvxreg.data.factor import Factor
 from cvxreg.problem.atoms import L1
 from cvxreg.problem.separable import Spread
 from cvxreg.runtime.arrays import TINY, Array
+from cvxreg.runtime.caching import cached_property
 from cvxreg.verification.evidence import ROUNDING, Evidence
 
 _FEW = 50  # columns that are worth factoring for a whole batch before any is known to need it
@@ -58,7 +57,18 @@ class Prices:
 
         costs = np.empty(len(excess))
         lift = self.evidence.noise_level + moved  # by Cauchy and Schwarz, a column's gradient moves by size × this
-        price(excess, extra, self.data.swept_size, skipped, self.radius, self.curvature, self.pull, lift, self.level, costs)
+        price(
+            excess,
+            extra,
+            self.data.swept_size,
+            skipped,
+            self.radius,
+            self.curvature,
+            self.pull,
+            lift,
+            self.level,
+            costs,
+        )
         return costs
 
     def of_loss(self, moved: Array, doubt: Array, peak: Array | None) -> Array:
@@ -77,7 +87,9 @@ class Prices:
         evidence = self.evidence
         allowed = 4 * evidence.uncertainty(columns) + evidence.sweep.slope_size[:, None] * self.data.noise[columns]
         remains = leftover[:, factor.dependent] - leftover[:, factor.basic] @ factor.links
-        return np.maximum(np.abs(remains) - allowed[:, factor.dependent] - allowed[:, factor.basic] @ np.abs(factor.links), 0)
+        return np.maximum(
+            np.abs(remains) - allowed[:, factor.dependent] - allowed[:, factor.basic] @ np.abs(factor.links), 0
+        )
 
     def shared(self) -> Array:
         """The bound for a whole batch, from one factor of the columns that have no price."""
@@ -91,12 +103,17 @@ class Prices:
             moved, doubt = np.abs(evidence.leftover[:, -1]), evidence.uncertainty(columns)[:, 0]
             cost, moved = self.of_loss(moved, doubt, None), moved + doubt
         elif len(columns):
-            if len(columns) > min(data.n + _FEW, MOST_DENSE) or (len(columns) > _FEW and len(evidence.problem.bounds) and not data.has_gram):
+            if len(columns) > min(data.n + _FEW, MOST_DENSE) or (
+                len(columns) > _FEW and len(evidence.problem.bounds) and not data.has_gram
+            ):
                 return np.full(len(cost), np.inf)
             factor, leftover = data.factor(columns), evidence.leftover[:, columns]
             whitened = factor.whiten(leftover)
             moved = np.linalg.norm(whitened, axis=1)
-            doubt = np.linalg.norm(evidence.uncertainty(columns[factor.basic]) / data.size[columns[factor.basic]], axis=1) / factor.rcond
+            doubt = (
+                np.linalg.norm(evidence.uncertainty(columns[factor.basic]) / data.size[columns[factor.basic]], axis=1)
+                / factor.rcond
+            )
             cost = self.of_loss(moved, doubt, self.peak(columns, factor.unwhiten(whitened)))
             if factor.dependent.size:
                 cost[self.unexplained(factor, columns, leftover).any(axis=1)] = np.inf

@@ -27,6 +27,8 @@ def collect(results: Iterable[Result], count: int, label: str, options: Options)
         raise
 
 
-def run_all(work: Callable[[Item], Result], items: Sequence[Item], label: str, options: Options, *, heavy: bool) -> list[Result]:
+def run_all(
+    work: Callable[[Item], Result], items: Sequence[Item], label: str, options: Options, *, heavy: bool
+) -> list[Result]:
     """Light items spend their time in Python, where threads would only contend, so by default they get one."""
     return collect(in_threads(work, items, options.n_jobs or (None if heavy else 1)), len(items), label, options)

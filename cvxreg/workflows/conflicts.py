@@ -18,14 +18,20 @@ _MOST_LOOSENINGS = 10
 def _only(problem: Problem, kept: list[int]) -> Problem:
     owner = problem.entries.owner
     bounds, rows = (limits.only(np.isin(owner(limits.entry), kept)) for limits in (problem.bounds, problem.rows))
-    return problem.changed(bounds=bounds, rows=rows, limits=np.where(np.isin(owner(problem.entries.budgets), kept), problem.limits, np.inf))
+    return problem.changed(
+        bounds=bounds, rows=rows, limits=np.where(np.isin(owner(problem.entries.budgets), kept), problem.limits, np.inf)
+    )
 
 
 def _loosened(problem: Problem, constraint: int, amount: float) -> Problem:
     owner = problem.entries.owner
 
     def widen(limits: Limits) -> Limits:
-        by = amount * (owner(limits.entry) == constraint) / (np.abs(limits.map.values) if limits is problem.bounds else 1.0)
+        by = (
+            amount
+            * (owner(limits.entry) == constraint)
+            / (np.abs(limits.map.values) if limits is problem.bounds else 1.0)
+        )
         return replace(limits, lower=limits.lower - by, upper=limits.upper + by)
 
     limits = problem.limits + amount * (owner(problem.entries.budgets) == constraint)
@@ -58,8 +64,14 @@ def threshold(holds: Callable[[float], bool], low: float = 1e-100, high: float =
 def infeasible_error(problem: Problem, names: tuple[str, ...]) -> InfeasibleError:
     conflict = _needed(problem, [], list(range(len(names))))
     core = _only(problem, conflict)
-    loosening = {names[k]: threshold(lambda amount, k=k: feasible(_loosened(core, k, amount))) for k in conflict[:_MOST_LOOSENINGS]}  # type: ignore[misc]
+
+    def least_loosening(k: int) -> float:
+        return threshold(lambda amount: feasible(_loosened(core, k, amount)))
+
+    loosening = {names[k]: least_loosening(k) for k in conflict[:_MOST_LOOSENINGS]}
     fixes = ", or ".join(f"{name!r} by {amount:.6g}" for name, amount in loosening.items())
     what = "cannot hold" if len(conflict) == 1 else "cannot hold together"
     listed = some([repr(names[k]) for k in conflict], _MOST_LOOSENINGS)
-    return InfeasibleError(f"These constraints {what}: {listed}. Drop one, or loosen {fixes}.", [names[k] for k in conflict], loosening)
+    return InfeasibleError(
+        f"These constraints {what}: {listed}. Drop one, or loosen {fixes}.", [names[k] for k in conflict], loosening
+    )

@@ -58,7 +58,9 @@ def _scorer(scoring: Any) -> Callable[[Rows, Array, Array], Array]:
     try:
         scorer = get_scorer(scoring)
     except ValueError as error:
-        raise ModelError(f"scoring is a scikit-learn scorer or its name, such as 'neg_mean_absolute_error': {error}") from None
+        raise ModelError(
+            f"scoring is a scikit-learn scorer or its name, such as 'neg_mean_absolute_error': {error}"
+        ) from None
 
     def score(held: Rows, coef: Array, intercept: Array) -> Array:
         y, weights = held.targets[0], held.weights
@@ -74,13 +76,19 @@ def _scorer(scoring: Any) -> Callable[[Rows, Array, Array], Array]:
     return score
 
 
-def _chosen(model: Model, values: dict[str, Array], scores: Array, training_loss: Callable[[], Array], rule: str) -> int:
+def _chosen(
+    model: Model, values: dict[str, Array], scores: Array, training_loss: Callable[[], Array], rule: str
+) -> int:
     mean = np.nan_to_num(scores.mean(axis=1), nan=np.inf, posinf=np.inf)
     best = int(mean.argmin())
     for name, axis in values.items():
         if len(distinct := np.unique(axis)) > 2 and axis[best] in distinct[[0, -1]] and axis[best] > 0:
             side = "smallest" if axis[best] == distinct[0] else "largest"
-            warnings.warn(f"The best {name} ({axis[best]:.6g}) is at the edge of the grid, its {side} value. Extend the grid that way.", stacklevel=4)
+            warnings.warn(
+                f"The best {name} ({axis[best]:.6g}) is at the edge of the grid, its {side} value. Extend the grid "
+                "that way.",
+                stacklevel=4,
+            )
     if rule == "min":
         return best
     close = np.flatnonzero(mean <= mean[best] + standard_error(scores[best : best + 1])[0])
@@ -89,7 +97,18 @@ def _chosen(model: Model, values: dict[str, Array], scores: Array, training_loss
     return int(close[simplicity[close].argmax()])
 
 
-def cross_validate(model: Model, X: Any, y: Any, sample_weight: Any, grid: Any, cv: Any, groups: Any, scoring: Any, rule: str, options: Options) -> CVResult:
+def cross_validate(
+    model: Model,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    grid: Any,
+    cv: Any,
+    groups: Any,
+    scoring: Any,
+    rule: str,
+    options: Options,
+) -> CVResult:
     if rule not in ("min", "1se"):
         raise ModelError(f"rule is 'min' or '1se'; got {rule!r}.")
     scorer = None if scoring is None else _scorer(scoring)
@@ -110,16 +129,25 @@ def cross_validate(model: Model, X: Any, y: Any, sample_weight: Any, grid: Any, 
 
     heavy = model.loss.quadratic and data.n * data.m > 1e4 and not any(p.function for p in model.objective.penalties)
     (problem, pieces, _), *results = run_all(work, [None, *folds.pairs], "cv", options, heavy=heavy)
-    path, scores = to_fits(model, "path", pieces, problem.member(0), values), np.column_stack([found[2] for found in results])
+    path, scores = (
+        to_fits(model, "path", pieces, problem.member(0), values),
+        np.column_stack([found[2] for found in results]),
+    )
     warn_if_constant(path, problem)
-    index = _chosen(model, values, scores, lambda: _held_out_loss(model.loss, folds.whole, path.coef, path.intercept), rule)
+    index = _chosen(
+        model, values, scores, lambda: _held_out_loss(model.loss, folds.whole, path.coef, path.intercept), rule
+    )
     params, best = {name: float(axis[index]) for name, axis in values.items()}, path[index]
     if best.certificate.optimal and not options.clock.expired:  # on the rows themselves, where there are any
         quiet.start = best
         summarised = folds.rows is not None and folds.rows is not folds.whole
-        best = fit(best.model, Dense(folds.rows, data.setup, gram=data.gram()) if summarised and folds.rows else data, quiet)
+        best = fit(
+            best.model, Dense(folds.rows, data.setup, gram=data.gram()) if summarised and folds.rows else data, quiet
+        )
     result = CVResult(best, params, scores, path, index, rule)
-    messages = [("On all rows", failures(pieces, options))] + [(f"In fold {k}", found[1]) for k, found in enumerate(results)]
+    messages = [("On all rows", failures(pieces, options))] + [
+        (f"In fold {k}", found[1]) for k, found in enumerate(results)
+    ]
     if failed := [f"{where}: {message}" for where, message in messages if message]:
         refuse(failed[0] + f" Fits failed in {len(failed) - 1} more folds." * (len(failed) > 1), result, options)
     return result

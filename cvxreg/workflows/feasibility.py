@@ -43,14 +43,20 @@ def _without_loss(problem: Problem) -> Problem:
 
 def _with_budgets(problem: Problem, kept: list[int], minimised: int | None = None) -> Problem:
     terms = [term for term in problem.terms if term.budget in kept]
-    terms += [replace(term, budget=None) for term in problem.terms if minimised is not None and term.budget == minimised]
-    return problem.changed(terms=tuple(terms), limits=np.where(np.isin(np.arange(problem.budgets), kept), problem.limits, np.inf))
+    terms += [
+        replace(term, budget=None) for term in problem.terms if minimised is not None and term.budget == minimised
+    ]
+    return problem.changed(
+        terms=tuple(terms), limits=np.where(np.isin(np.arange(problem.budgets), kept), problem.limits, np.inf)
+    )
 
 
 def _polyhedron_is_feasible(problem: Problem) -> bool:
     if not active_set.not_polyhedral(problem):
         zero = np.zeros(problem.data.m)
-        return active_set.minimise(problem, Quadratic(None, zero, zero[None], np.zeros(1), None), zero, Run())[1][0] >= 0
+        return (
+            active_set.minimise(problem, Quadratic(None, zero, zero[None], np.zeros(1), None), zero, Run())[1][0] >= 0
+        )
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     _, costs, matrix, lower, upper = to_qp(problem)

@@ -36,10 +36,14 @@ def explain(model: Model, data: Design) -> str:
     linear = problem.loss.width == 0 and all(term.atom.polyhedral for term in problem.terms)
     kind = "LP (linear program)" if linear else "QP (quadratic program)" if problem.is_qp else "cone program"
     chosen, *others = engines_for(problem, "auto")
-    passed = [f"{'':12}not {e.name}: {e.declines(problem) or 'it suits larger problems'}" for e in AUTOMATIC[: AUTOMATIC.index(chosen)]]
+    passed = [
+        f"{'':12}not {e.name}: {e.declines(problem) or 'it suits larger problems'}"
+        for e in AUTOMATIC[: AUTOMATIC.index(chosen)]
+    ]
     lines = [
         model.formula(data.setup.intercept),
-        f"data        {data.p:,} columns, " + ("the identity" if data.diagonal else f"total weight {data.total_weight:,g}"),
+        f"data        {data.p:,} columns, "
+        + ("the identity" if data.diagonal else f"total weight {data.total_weight:,g}"),
         f"class       {kind}",
         f"engine      {chosen.name}: {chosen.method}",
         f"why         it is the first engine that takes this model{':' * bool(passed)}",

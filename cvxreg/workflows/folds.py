@@ -35,7 +35,9 @@ def _splits(rows: Rows, cv: Any, groups: Any) -> list[tuple[Array, Array]]:
 
     if groups is not None:
         index = None if rows.table is None else rows.table.index
-        require_aligned({"X": (rows.count, index), "groups": (len(groups), groups.index if hasattr(groups, "iloc") else None)})
+        require_aligned(
+            {"X": (rows.count, index), "groups": (len(groups), groups.index if hasattr(groups, "iloc") else None)}
+        )
         groups = np.asarray(groups)
     if isinstance(cv, Integral):
         cv = (KFold if groups is None else GroupKFold)(require_count(cv, "cv", 2), shuffle=True, random_state=0)
@@ -52,7 +54,9 @@ def _splits(rows: Rows, cv: Any, groups: Any) -> list[tuple[Array, Array]]:
         raise ModelError("cv gave no folds. If it is a generator, it may have been used up.")
     for number, parts in enumerate(splits):
         if not all(len(part) and (rows.weights is None or rows.weights[part].any()) for part in parts):
-            raise DataError(f"Fold {number} has no rows, or only rows of zero weight, on one of its sides. Use fewer folds.")
+            raise DataError(
+                f"Fold {number} has no rows, or only rows of zero weight, on one of its sides. Use fewer folds."
+            )
     return splits
 
 
@@ -84,7 +88,10 @@ def make_folds(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, summari
     """`summaries_suffice` for squared loss scored by itself."""
     given = isinstance(X, Moments) or (isinstance(X, list | tuple) and any(isinstance(part, Moments) for part in X))
     if (given or is_dask(X)) and not (summaries_suffice and groups is None and isinstance(cv, Integral)):
-        raise ModelError("Without the rows in memory, cv takes squared loss and a number of folds, and no groups or scoring. Pass a list of Moments to choose the folds.")
+        raise ModelError(
+            "Without the rows in memory, cv takes squared loss and a number of folds, and no groups or scoring. Pass "
+            "a list of Moments to choose the folds."
+        )
     if given:
         if y is not None or sample_weight is not None:
             raise DataError("The Moments already hold y and the weights; pass them alone, and the grid as grid=.")
@@ -97,8 +104,12 @@ def make_folds(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, summari
         tall = rows.count > max(2000, 3 * len(splits) * table.columns.count) and table.columns.count <= 2000
         if tall and _is_partition(splits, rows.count):
             try:
-                return _from_summaries(list(in_threads(lambda split: Moments.of_rows(rows.take(split[1])), splits)), rows)
+                return _from_summaries(
+                    list(in_threads(lambda split: Moments.of_rows(rows.take(split[1])), splits)), rows
+                )
             except DataError:
                 require_finite(table)  # names the row as the user counts it
                 raise
-    return Folds(rows, rows, [partial(lambda train, test: (rows.take(train), rows.take(test)), *split) for split in splits])
+    return Folds(
+        rows, rows, [partial(lambda train, test: (rows.take(train), rows.take(test)), *split) for split in splits]
+    )

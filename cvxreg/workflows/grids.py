@@ -36,11 +36,16 @@ def resolve_grid(model: Declaration, data: Design, grid: Any) -> dict[str, Array
         raise ModelError("The model has no Param to tune. Write the strength as one: Param('lam') * l1(w).")
     if not isinstance(grid, Mapping):
         if len(model.params) > 1:
-            raise ModelError(f"The model has the Params {', '.join(model.params)}. Bind all but one, or give the grid as a dict of each one's values.")
+            raise ModelError(
+                f"The model has the Params {', '.join(model.params)}. Bind all but one, or give the grid as a dict "
+                "of each one's values."
+            )
         grid = {model.params[0]: grid}
     model.check_params(grid)
     if missing := [name for name in model.params if name not in grid]:
-        raise ModelError(f"The grid has no values for Param {missing[0]!r}. Add them (None for automatic ones), or bind it.")
+        raise ModelError(
+            f"The grid has no values for Param {missing[0]!r}. Add them (None for automatic ones), or bind it."
+        )
     axes = {name: _read_values(name, values) for name, values in grid.items() if values is not None}
     automatic = [name for name in grid if name not in axes]
     if len(automatic) > 1:
@@ -70,7 +75,10 @@ def _automatic(model: Declaration, data: Design, name: str) -> Array:
 
     def slacks(problem: Problem, point: Array) -> Array:
         parts = [problem.limits - problem.spent(point)]
-        for limits, z in ((problem.bounds, point[:, problem.bounds.map.columns]), (problem.rows, problem.rows.map.linear(point))):
+        for limits, z in (
+            (problem.bounds, point[:, problem.bounds.map.columns]),
+            (problem.rows, problem.rows.map.linear(point)),
+        ):
             parts += [z - limits.lower, limits.upper - z]
         return np.concatenate(parts, axis=1)[0]
 
@@ -78,7 +86,9 @@ def _automatic(model: Declaration, data: Design, name: str) -> Array:
     with np.errstate(invalid="ignore"):
         rates = np.nan_to_num(slacks(at(1.0), origin) - slacks(at(0.0), origin))
     if (rates < 0).any() or not rates.any():
-        raise ModelError(f"There is no automatic grid for {name!r}, which does more than loosen a bound. Give its values.")
+        raise ModelError(
+            f"There is no automatic grid for {name!r}, which does more than loosen a bound. Give its values."
+        )
     solved = solve(at(np.inf), Options())
     if solved.infeasible[0]:
         raise infeasible_error(at(np.inf), model.constraint_names)

@@ -40,7 +40,9 @@ class Options:
     def __post_init__(self) -> None:
         self.engine = str(self.engine).lower()
         if self.engine != "auto" and self.engine not in ENGINES:
-            raise ModelError(f"There is no engine {self.engine!r}. {suggestion(self.engine, ['auto', *reversed(ENGINES)])}")
+            raise ModelError(
+                f"There is no engine {self.engine!r}. {suggestion(self.engine, ['auto', *reversed(ENGINES)])}"
+            )
         if not (isinstance(self.tol, Real) and 0 < self.tol < 1):
             raise ModelError(f"tol is a relative accuracy between 0 and 1, such as 1e-8; got {self.tol!r}.")
         if self.time_limit is not None and not (isinstance(self.time_limit, Real) and self.time_limit > 0):

@@ -33,7 +33,13 @@ def solve_path(model: Model, data: Design, values: dict[str, Array], options: Op
     problem = bind(model, data, values)
     problem.shared["whole"] = problem
     batched = next(engines_for(problem, options.engine)).name in _BATCHED
-    length = max(min(_PIECE // max(data.m, data.n if data.sparse else 1), 500), 1) if batched else 1 if data.n * data.m > 1e5 else 10
+    length = (
+        max(min(_PIECE // max(data.m, data.n if data.sparse else 1), 500), 1)
+        if batched
+        else 1
+        if data.n * data.m > 1e5
+        else 10
+    )
 
     def pieces() -> Iterator[Piece]:
         start = start_of(problem, options)
@@ -60,5 +66,10 @@ def path(model: Model, data: Design, grid: Any, options: Options) -> Fits:
 
 def warn_if_constant(fits: Fits, problem: Problem) -> None:
     tuned = any(len(term.strength) > 1 for term in problem.penalties)
-    if tuned and len(problem.rows) and (size := abs(fits.coef[0]).max()) and abs(fits.coef - fits.coef[0]).max() <= 1e-9 * size:
+    if (
+        tuned
+        and len(problem.rows)
+        and (size := abs(fits.coef[0]).max())
+        and abs(fits.coef - fits.coef[0]).max() <= 1e-9 * size
+    ):
         warnings.warn(NO_EFFECT.format(name=", ".join(fits.params)), stacklevel=4)

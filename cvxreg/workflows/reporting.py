@@ -57,11 +57,15 @@ class Wording:
         """The name of the constraint that owns an entry, and a phrase for the entry."""
         owner = int(self.entries.owner(entry))
         name = self.model.constraint_names[owner]
-        return name, f"{name!r}" if self.entries.scalar[owner] else f"{name!r} (entry {entry - self.entries.starts[owner]})"
+        return name, f"{name!r}" if self.entries.scalar[
+            owner
+        ] else f"{name!r} (entry {entry - self.entries.starts[owner]})"
 
     def __call__(self, k: int) -> Certificate:
         found, tol = self.verdicts, self.tol
-        gap, floor, violation, stationarity = (float(part[k]) for part in (found.gap, found.floor, found.violation, found.stationarity))
+        gap, floor, violation, stationarity = (
+            float(part[k]) for part in (found.gap, found.floor, found.violation, found.stationarity)
+        )
         worst, finding = None if found.column[k] < 0 else self.columns.name(found.column[k]), ""
         if violation <= tol and gap <= tol + floor and stationarity <= tol**0.5:
             status = "optimal"
@@ -75,14 +79,36 @@ class Wording:
             elif stationarity > tol**0.5 and found.loosest[k] >= 0:
                 worst, where = self.constraint(found.loosest[k])
                 finding = f"The constraint {where} has slack where it should bind."
-        return Certificate(status, gap, floor, violation, stationarity, worst, tol, float(found.objective[k]) * self.loss_weight, finding, self.notes)
+        return Certificate(
+            status,
+            gap,
+            floor,
+            violation,
+            stationarity,
+            worst,
+            tol,
+            float(found.objective[k]) * self.loss_weight,
+            finding,
+            self.notes,
+        )
 
 
 def _record(problem: Problem, solved: Solved) -> ConstraintRecord:
     solution = solved.solution
     points = solution.points if problem.constrained else solution.points[:, :0].copy()
     spent = problem.spent(solution.points)
-    return ConstraintRecord(problem.bounds, problem.rows, problem.entries, points, solved.verdicts.pressure, solution.rows, spent, problem.limits, solution.prices, problem.loss_weight)
+    return ConstraintRecord(
+        problem.bounds,
+        problem.rows,
+        problem.entries,
+        points,
+        solved.verdicts.pressure,
+        solution.rows,
+        spent,
+        problem.limits,
+        solution.prices,
+        problem.loss_weight,
+    )
 
 
 def refuse(message: str, result: Any, options: Options) -> None:
@@ -95,7 +121,9 @@ def _advice(notes: Sequence[str], options: Options) -> str:
     if options.clock.expired:
         advice = "Raise time_limit."
     else:
-        advice = "Try a larger tol, or drop near-copies of columns." if options.engine == "auto" else "Try engine='auto'."
+        advice = (
+            "Try a larger tol, or drop near-copies of columns." if options.engine == "auto" else "Try engine='auto'."
+        )
     return f"Tried: {'; '.join(dict.fromkeys(notes))}. {advice}"
 
 
@@ -134,26 +162,54 @@ class Piece:
         wording = Wording.of(model, problem, replace(verdicts, held=verdicts.held[:, :0]), options.tol)
         part = Part(wording, solved.engines, None if own is None else own[:, : data.p], _record(problem, solved))
         optimal = verdicts.optimal(options.tol) & ~solved.infeasible
-        return Piece(*data.to_user(solved.solution.points), verdicts.objective * problem.loss_weight, optimal, solved.infeasible, part, solved.notes)
+        return Piece(
+            *data.to_user(solved.solution.points),
+            verdicts.objective * problem.loss_weight,
+            optimal,
+            solved.infeasible,
+            part,
+            solved.notes,
+        )
 
 
-def to_fits(model: Model, kind: str, pieces: list[Piece], first: Problem, params: dict[str, Array], targets: Columns | None = None) -> Fits:
+def to_fits(
+    model: Model,
+    kind: str,
+    pieces: list[Piece],
+    first: Problem,
+    params: dict[str, Array],
+    targets: Columns | None = None,
+) -> Fits:
     """`first` is the first member's problem, which explains the conflict if every member is infeasible."""
     if all(piece.infeasible.all() for piece in pieces):
         raise infeasible_error(first, model.constraint_names)
     parts = [[getattr(piece, name) for piece in pieces] for name in ("coef", "intercept", "objective", "optimal")]
     coef, intercept, objective, optimal = (part[0] if len(part) == 1 else np.concatenate(part) for part in parts)
-    return Fits(model, kind, coef, intercept, objective, optimal, params, first.data.columns, first.data.diagonal, tuple(piece.part for piece in pieces), targets)
+    return Fits(
+        model,
+        kind,
+        coef,
+        intercept,
+        objective,
+        optimal,
+        params,
+        first.data.columns,
+        first.data.diagonal,
+        tuple(piece.part for piece in pieces),
+        targets,
+    )
 
 
 def failures(pieces: list[Piece], options: Options, targets: Columns | None = None) -> str | None:
     """Which members failed and why, or None if all are certified."""
-    optimal, infeasible = (np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("optimal", "infeasible"))
+    optimal, infeasible = (
+        np.concatenate([getattr(piece, name) for piece in pieces]) for name in ("optimal", "infeasible")
+    )
     if optimal.all():
         return None
 
     def listed(which: Array) -> str:
-        return some([targets.name(k) if targets and targets.labels else str(k) for k in np.flatnonzero(which)])
+        return some([targets.name(k) if targets and targets.labels else str(k) for k in np.flatnonzero(which).tolist()])
 
     message = f"{(~optimal).sum():,} of {len(optimal):,} fits were not certified optimal: {listed(~optimal)}."
     if infeasible.any():

@@ -59,7 +59,9 @@ def fit_many(model: Model, X: Any, Y: Any, sample_weight: Any, options: Options)
     return fits
 
 
-def bootstrap(model: Model, X: Any, y: Any, sample_weight: Any, n: int, block: int | None, random_state: Any, options: Options) -> Fits:
+def bootstrap(
+    model: Model, X: Any, y: Any, sample_weight: Any, n: int, block: int | None, random_state: Any, options: Options
+) -> Fits:
     _require_rows(X, "bootstrap")
     n, length = require_count(n, "n"), 1 if block is None else require_count(block, "block")
     rows = Rows.read(X, y, sample_weight)
@@ -81,7 +83,9 @@ def bootstrap(model: Model, X: Any, y: Any, sample_weight: Any, n: int, block: i
         starts = np.random.default_rng([seed, draw]).integers(len(counted), size=-(-len(counted) // length))
         picked = counted[(starts[:, None] + np.arange(length)).ravel()[: len(counted)] % len(counted)]
         counts = np.bincount(picked, minlength=rows.count).astype(np.float64)
-        problem = bind(model, design_of(replace(rows, weights=counts if rows.weights is None else counts * rows.weights), model))
+        problem = bind(
+            model, design_of(replace(rows, weights=counts if rows.weights is None else counts * rows.weights), model)
+        )
         start = Solution.at(problem, solved.solution.points * (problem.data.size > 0))
         return Piece.of(model, problem, solve(problem, options, start), options)
 

@@ -33,7 +33,9 @@ def engines_for(problem: Problem, name: str) -> Iterator[Engine]:
     if name != "auto":
         if reason := ENGINES[name].declines(problem):
             able = [repr(engine.name) for engine in AUTOMATIC if not engine.declines(problem)]
-            raise ModelError(f"engine={name!r} cannot take this model: {reason}. Use engine='auto', or {' or '.join(able)}.")
+            raise ModelError(
+                f"engine={name!r} cannot take this model: {reason}. Use engine='auto', or {' or '.join(able)}."
+            )
         yield ENGINES[name]
         return
     later, any_able = [], False
@@ -45,7 +47,10 @@ def engines_for(problem: Problem, name: str) -> Iterator[Engine]:
             else:
                 later.append(engine)
     if not any_able:
-        raise ModelError("Under Huber loss, Dask input takes l1, linf, ridge and linear constraints only. Call .compute() on it first.")
+        raise ModelError(
+            "Under Huber loss, Dask input takes l1, linf, ridge and linear constraints only. Call .compute() on it "
+            "first."
+        )
     yield from later
 
 
@@ -71,7 +76,11 @@ def _propose(engine: Engine, problem: Problem, start: Solution | None, run: Run)
 
 def _distance(verdicts: Verdicts, tol: float) -> Array:
     """Ranks candidates: the certified first, then the feasible by objective, then the rest."""
-    return np.where(verdicts.optimal(tol), -np.inf, np.where(verdicts.violation <= tol, np.nan_to_num(verdicts.objective, nan=1e300, posinf=1e300), np.inf))
+    return np.where(
+        verdicts.optimal(tol),
+        -np.inf,
+        np.where(verdicts.violation <= tol, np.nan_to_num(verdicts.objective, nan=1e300, posinf=1e300), np.inf),
+    )
 
 
 def solve(problem: Problem, options: Options, start: Solution | None = None) -> Solved:
@@ -102,9 +111,13 @@ def solve(problem: Problem, options: Options, start: Solution | None = None) -> 
         pending = pending[~passed & ~infeasible[pending]]
         if not pending.size:
             break
-        best.notes.append(f"{engine.name} {' and '.join(sorted(run.notes)) or 'gave an answer that failed its certificate'}")
+        best.notes.append(
+            f"{engine.name} {' and '.join(sorted(run.notes)) or 'gave an answer that failed its certificate'}"
+        )
         if options.clock.expired:
-            best.notes.append(f"the time limit of {options.time_limit:g} s ran out" if options.time_limit else "it was stopped")
+            best.notes.append(
+                f"the time limit of {options.time_limit:g} s ran out" if options.time_limit else "it was stopped"
+            )
             break
         if problem.has_custom and options.strict and problem.count == 1:
             _refuse_unbounded(problem, engine, UNBOUNDED in run.notes, options)

@@ -44,8 +44,14 @@ class Strengths:
         pairs = list(zip(self.none.terms, one.terms))
         self.tuned = [replace(b, strength=b.strength - a.strength) for a, b in pairs if b.strength[0] != a.strength[0]]
         scalars = [s for _, constraint in model.declared for s in constraint.scalars()]
-        if any(term.strength[0] < 0 for term in self.tuned) or any(name in s.names for s in scalars) or any(len(p.strength.names) > 1 for p in model.objective.penalties):
-            raise ModelError(f"There is no automatic grid for {name!r}, which does more than strengthen a penalty. Give its values.")
+        if (
+            any(term.strength[0] < 0 for term in self.tuned)
+            or any(name in s.names for s in scalars)
+            or any(len(p.strength.names) > 1 for p in model.objective.penalties)
+        ):
+            raise ModelError(
+                f"There is no automatic grid for {name!r}, which does more than strengthen a penalty. Give its values."
+            )
         if not self.tuned:
             raise ModelError(NO_EFFECT.format(name=name))
         self.reach = (data.spread[0] / (np.ones(data.m) if data.diagonal else data.extent))[None]
@@ -123,7 +129,11 @@ class Strengths:
         lower, upper = costs.lower[0], costs.upper[0]
         if (lower[held] > 0).any() or (upper[held] < 0).any() or costs.kink[held].any() or rates.ridge[0, ~held].any():
             return None
-        if none.loss.quadratic and (held | (data.size == 0))[: data.p].all() and data.setup.centred == data.setup.intercept:
+        if (
+            none.loss.quadratic
+            and (held | (data.size == 0))[: data.p].all()
+            and data.setup.centred == data.setup.intercept
+        ):
             force = data.pull[0]
         else:
             rest = none.with_box(np.where(held, 0.0, lower)[None], np.where(held, 0.0, upper)[None])
@@ -141,7 +151,9 @@ class Strengths:
     def _probe(self, strength: float) -> _Probe:
         solved = self._solved(self.at(strength))
         point = solved.solution.points
-        return _Probe(strength, point, float(self.none.objective(point)[0]), self._penalty(point), 1e-13 * self._bulk(point))
+        return _Probe(
+            strength, point, float(self.none.objective(point)[0]), self._penalty(point), 1e-13 * self._bulk(point)
+        )
 
     def _searched(self, guess: float) -> float | None:
         """Bracket it by decades, then close in from below.
@@ -157,7 +169,10 @@ class Strengths:
         def changed(probe: _Probe) -> bool:
             return probe.penalty > limit.penalty + limit.rounding + probe.rounding
 
-        if limit.penalty > limit.rounding and (np.abs(limit.point - before.point) > 1e-10 * (self.reach + np.abs(limit.point))).any():
+        if (
+            limit.penalty > limit.rounding
+            and (np.abs(limit.point - before.point) > 1e-10 * (self.reach + np.abs(limit.point))).any()
+        ):
             return None
         high, low = limit.strength, before
         while not changed(low):

@@ -84,7 +84,11 @@ def _restrictions(problem: Problem, solved: Solved, columns: Array) -> tuple[Arr
             spending[term.budget] += term.strength[0] * (np.sign(z) * ~at_kink) @ matrix
         if not term.folded:
             term.map.add_adjoint(-(v := solution.terms[position]), force)
-            loaded = at_kink & (np.abs(v[0]) < strength * (1 - 1e-9)) if isinstance(term.atom, L1) else np.ones(len(z), dtype=bool)
+            loaded = (
+                at_kink & (np.abs(v[0]) < strength * (1 - 1e-9))
+                if isinstance(term.atom, L1)
+                else np.ones(len(z), dtype=bool)
+            )
             kept.append(matrix[loaded])
             one_way.append((np.sign(v[0])[:, None] * matrix)[at_kink & ~loaded])
     if len(rows := problem.rows):

@@ -36,7 +36,9 @@ def _with_best_intercept(problem: Problem, coef: Array) -> Array:
         rows = problem.rows.only(problem.rows.map.row_maximum(problem.rows.map.columns == data.p) > 0)
         spoken = {term.budget for term in problem.terms if (term.map.columns == data.p).any()}
         limits = np.where([k in spoken for k in range(problem.budgets)], problem.limits, np.inf)
-        point[0, -1] = solve(problem.with_box(lower, upper).changed(rows=rows, limits=limits), Options()).solution.points[0, -1]
+        point[0, -1] = solve(
+            problem.with_box(lower, upper).changed(rows=rows, limits=limits), Options()
+        ).solution.points[0, -1]
     return point
 
 
@@ -68,7 +70,9 @@ def verify(model: Declaration, data: Design, coef: Any, intercept: Any, tol: flo
     doubt = 16 * EPS * given.reference[0] + (0.0 if given.precise else given.rounding[0] * given.sweep.slope_size[0])
     bound = max(excess, 0.0) + best.gap[0] * best.reference[0] + doubt
     verdicts = measured(given, np.array([bound if problem.has_custom else min(bound, given.objective[0])]))
-    verdicts.floor[0] = floor / scale if given.reference[0] > 0 else 0.0  # the optimum's, which a wild point cannot raise
+    verdicts.floor[0] = (
+        floor / scale if given.reference[0] > 0 else 0.0
+    )  # the optimum's, which a wild point cannot raise
     wording = Wording.of(model, problem, verdicts, tol)
     certificate, in_hand = wording(0), best.violation[0] <= 1e-11
     if verdicts.violation[0] > 0 and (solved.infeasible[0] or -excess > tol * scale + floor + doubt):

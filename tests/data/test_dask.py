@@ -28,7 +28,11 @@ def inputs(form):
         "empty chunks": lambda: (da.from_array(X, chunks=((0, 1, 599, 0), 5)), Y, WEIGHTS),
         "frames": lambda: (frame[list("abcde")], frame["y"], frame["s"]),
         "unknown lengths": lambda: (frame[list("abcde")].values, frame["y"].values, frame["s"].values),
-        "frame and others": lambda: (frame[list("abcde")], da.from_array(Y, chunks=200), dd.from_pandas(FRAME["s"], npartitions=2)),
+        "frame and others": lambda: (
+            frame[list("abcde")],
+            da.from_array(Y, chunks=200),
+            dd.from_pandas(FRAME["s"], npartitions=2),
+        ),
     }[form]()
 
 

@@ -36,7 +36,9 @@ FORMS = {
     "sparse ints": sparse.csr_array(X.astype(np.int8)),
     "pandas": FRAME,
     "pandas mixed": FRAME.astype({"age": "int16", "bmi": "float32", "dose": object}),
-    "pandas nullable": FRAME.astype({"age": "Int64", "bmi": "Float32", "dose": "double[pyarrow]", "site": pd.SparseDtype(float, 0)}),
+    "pandas nullable": FRAME.astype(
+        {"age": "Int64", "bmi": "Float32", "dose": "double[pyarrow]", "site": pd.SparseDtype(float, 0)}
+    ),
     "polars": pl.from_pandas(FRAME).cast({"age": pl.UInt8, "bmi": pl.Float32, "dose": pl.Decimal(10, 2)}),
     "arrow": pa.table(FRAME),
     "record batch": pa.RecordBatch.from_pandas(FRAME),
@@ -51,7 +53,19 @@ def test_every_form_of_x_gives_the_same_answer(form):
     assert_allclose(fit.predict(FORMS[form]), X @ EXACT[:4] + EXACT[4], rtol=1e-11)
 
 
-@pytest.mark.parametrize("y", [Y.tolist(), Y[:, None], Y.astype("u1"), pd.Series(Y, dtype="Int32"), pd.DataFrame(Y), pl.Series(Y), pa.chunked_array([Y])], ids=type)
+@pytest.mark.parametrize(
+    "y",
+    [
+        Y.tolist(),
+        Y[:, None],
+        Y.astype("u1"),
+        pd.Series(Y, dtype="Int32"),
+        pd.DataFrame(Y),
+        pl.Series(Y),
+        pa.chunked_array([Y]),
+    ],
+    ids=type,
+)
 def test_every_form_of_y(y):
     assert_allclose(cr.Model().fit(X, y).coef, EXACT[:4], rtol=1e-11)
 
@@ -77,7 +91,12 @@ def test_the_callers_data_is_untouched():
     x, y, weights = X.copy(), Y.copy(), np.ones(40)
     model = cr.Model(cr.squared() + cr.l1(w.standardized()))
     model.fit(x, y, sample_weight=weights), model.fit(duplicated, [1, 2, 4])
-    assert_array_equal(x, X), assert_array_equal(y, Y), assert_array_equal(weights, 1), assert_array_equal(duplicated.data, [1, 2, 3, 4])
+    (
+        assert_array_equal(x, X),
+        assert_array_equal(y, Y),
+        assert_array_equal(weights, 1),
+        assert_array_equal(duplicated.data, [1, 2, 3, 4]),
+    )
     assert x.flags.writeable
 
 
@@ -130,7 +149,7 @@ def test_bad_data_is_named(x, y, weights, says):
 def test_predict_matches_columns_by_name(form):
     fit = cr.Model().fit(FRAME, Y)
     assert_allclose(fit.predict(form(FRAME.iloc[:, ::-1].assign(note="x"))), X @ EXACT[:4] + EXACT[4])
-    with pytest.raises(cr.DataError, match="no column 'bmi'. Did you mean 'BMI'"):
+    with pytest.raises(cr.DataError, match=r"no column 'bmi'\. Did you mean 'BMI'"):
         fit.predict(form(FRAME.rename(columns={"bmi": "BMI"})))
     with pytest.raises(cr.DataError, match="row 7"):
         fit.predict(form(spoiled(np.nan)))
@@ -146,7 +165,9 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("model", [cr.Model(), cr.Model(cr.squared() + 0.01 * cr.l1(w), w.sum() == 1), cr.Model(cr.huber(1))], ids=range(3))
+@pytest.mark.parametrize(
+    "model", [cr.Model(), cr.Model(cr.squared() + 0.01 * cr.l1(w), w.sum() == 1), cr.Model(cr.huber(1))], ids=range(3)
+)
 def test_tall_data_is_not_copied(model):
     tall = np.random.default_rng(0).normal(100, 1, size=(100_000, 50))
     y = tall[:, 0] + np.sin(np.arange(100_000))
@@ -156,7 +177,10 @@ def test_tall_data_is_not_copied(model):
 @pytest.mark.parametrize("penalty", [3e-4 * cr.l1(w), 1e-3 * cr.ridge(w)], ids=str)
 def test_sparse_data_is_not_made_dense(penalty):
     r = np.random.default_rng(0)
-    wide = sparse.csr_array((r.normal(size=100_000), (r.integers(10_000, size=100_000), r.integers(20_000, size=100_000))), shape=(10_000, 20_000))
+    wide = sparse.csr_array(
+        (r.normal(size=100_000), (r.integers(10_000, size=100_000), r.integers(20_000, size=100_000))),
+        shape=(10_000, 20_000),
+    )
     y = wide[:, :50].sum(axis=1) + 0.1 * r.normal(size=10_000)
     assert peak_bytes(lambda: cr.Model(cr.squared() + penalty).fit(wide, y)) < 10_000 * 20_000 * 8 / 20
 

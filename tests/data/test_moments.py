@@ -16,7 +16,9 @@ from cvxreg import w
 MODELS = [
     cr.Model(),
     cr.Model(intercept=False),
-    cr.Model(cr.squared(reduction="sum") + 3 * cr.ridge(w.standardized()) + cr.l1(w), [w.sum() <= 1, w.intercept >= -40]),
+    cr.Model(
+        cr.squared(reduction="sum") + 3 * cr.ridge(w.standardized()) + cr.l1(w), [w.sum() <= 1, w.intercept >= -40]
+    ),
     cr.Model(cr.squared() + 0.1 * cr.ridge(w), cr.norm2(w) <= 1),
 ]
 
@@ -28,7 +30,10 @@ def test_any_batching_gives_the_in_memory_answer(seed, model, cuts):
     X[:, 4], X[:, 5] = X[:, 0] + X[:, 1], 0.1
     y, weights = X[:, :3].sum(axis=1) + r.normal(size=80), r.integers(0, 3, 80)
     batches = zip(*(np.split(part, sorted(cuts)) for part in (X, y, weights)))
-    streamed, held = model.fit(pickle.loads(pickle.dumps(cr.Moments.from_batches(batches)))), model.fit(X, y, sample_weight=weights)
+    streamed, held = (
+        model.fit(pickle.loads(pickle.dumps(cr.Moments.from_batches(batches)))),
+        model.fit(X, y, sample_weight=weights),
+    )
     assert_allclose(streamed.coef, held.coef, rtol=1e-7, atol=1e-8)
     assert streamed.objective == pytest.approx(held.objective, rel=1e-9)
     assert "summary" in streamed.certificate.summary()
@@ -41,12 +46,18 @@ def test_large_batches_whether_well_conditioned_or_not(form, mix):
     X = r.normal(size=(20_000, 1)) + mix * r.normal(size=(20_000, 20))
     y = X.sum(axis=1) + mix * r.normal(size=20_000)
     exact = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=None)[0]
-    assert_allclose(cr.Model().fit(cr.Moments.of(form(X[:9000]), y[:9000]) + cr.Moments.of(form(X[9000:]), y[9000:])).coef, exact, rtol=1e-7)
+    assert_allclose(
+        cr.Model().fit(cr.Moments.of(form(X[:9000]), y[:9000]) + cr.Moments.of(form(X[9000:]), y[9000:])).coef,
+        exact,
+        rtol=1e-7,
+    )
 
 
 def test_batches_are_matched_by_name(diabetes):
     X, y = diabetes
-    moments = cr.Moments.from_batches([(X[:100], y[:100]), (X[:0], y[:0]), (pa.RecordBatch.from_pandas(X.iloc[100:, ::-1]), pa.array(y[100:]))])
+    moments = cr.Moments.from_batches(
+        [(X[:100], y[:100]), (X[:0], y[:0]), (pa.RecordBatch.from_pandas(X.iloc[100:, ::-1]), pa.array(y[100:]))]
+    )
     model = cr.Model(constraints=w["sex"] >= 0)
     assert model.fit(moments).named == pytest.approx(model.fit(X, y).named, rel=1e-9)
     assert model.verify(moments, coef=model.fit(X, y).named).optimal

@@ -15,7 +15,9 @@ def test_the_solvers_own_point_is_already_near(solver, capfd, monkeypatch):
     """So that polishing cannot hide a broken statement."""
     pairs = [twins(spec, "weighted") for spec in MODELS]
     used, solve = [], cp.Problem.solve
-    monkeypatch.setattr(cp.Problem, "solve", lambda problem, **options: used.append(options["solver"]) or solve(problem, **options))
+    monkeypatch.setattr(
+        cp.Problem, "solve", lambda problem, **options: used.append(options["solver"]) or solve(problem, **options)
+    )
     for pair in pairs:
         X, y, weights = pair.case.X, pair.case.y, pair.case.weights
         if solver != "osqp" or "cone" not in pair.model.explain(X, y).split("class")[1][:15]:
@@ -36,7 +38,12 @@ def test_a_named_solver_that_fails_is_not_replaced(xy, solver, monkeypatch):
         cr.Model(cr.squared() + 0.1 * cr.l1(w)).fit(*xy, engine=solver)
 
 
-CUSTOM_TWINS = [(cp.norm1, cr.l1), (cp.norm2, cr.norm2), (cp.norm_inf, cr.linf), (lambda v: cp.sum_squares(v) / 2, cr.ridge)]
+CUSTOM_TWINS = [
+    (cp.norm1, cr.l1),
+    (cp.norm2, cr.norm2),
+    (cp.norm_inf, cr.linf),
+    (lambda v: cp.sum_squares(v) / 2, cr.ridge),
+]
 
 
 @pytest.mark.parametrize("solver", ["auto", ECOS])
@@ -47,7 +54,10 @@ def test_a_custom_term_equals_its_built_in_twin(xy, solver, loss, function, buil
     X, y = xy[0] * unit, xy[1]
     tol = 1e-6 if solver == "ecos" else 1e-8  # a custom term's accuracy is its solver's, and ECOS stops short of 1e-8
     power = 2 if built_in is cr.ridge else 1
-    for make in (lambda term: cr.Model(loss + 0.1 * unit**power * term, w[3] >= 0), lambda term: cr.Model(loss, term <= 1.5 / unit**power)):
+    for make in (
+        lambda term: cr.Model(loss + 0.1 * unit**power * term, w[3] >= 0),
+        lambda term: cr.Model(loss, term <= 1.5 / unit**power),
+    ):
         fit = make(cr.custom(function, w)).fit(X, y, engine=solver, tol=tol)
         assert fit.objective == pytest.approx(make(built_in(w)).fit(X, y).objective, rel=2 * tol)
         assert "reformulation" in fit.certificate.summary()
@@ -61,7 +71,9 @@ def test_entropy_on_the_simplex(xy):
         v = np.exp(logits) / np.exp(logits).sum()
         return np.var(y - X @ v) / 2 + 0.8 * v @ np.log(v)
 
-    assert model.fit(X, y).objective == pytest.approx(optimize.minimize(objective, np.zeros(6), tol=1e-12).fun, rel=1e-8)
+    assert model.fit(X, y).objective == pytest.approx(
+        optimize.minimize(objective, np.zeros(6), tol=1e-12).fun, rel=1e-8
+    )
     assert model.verify(X, y, np.full(6, 1 / 6)).status == "suboptimal"
     with pytest.raises(cr.ModelError, match="clarabel"):
         model.fit(X, y, engine="osqp")
@@ -72,7 +84,9 @@ def test_custom_terms_on_osqp_wide_and_sparse_data():
     X, y = sparse.random_array((20, 40), density=0.4, random_state=r), r.normal(size=20)
     expected = cr.Model(cr.squared() + 0.02 * cr.l1(w)).fit(X, y).objective
     for engine in ("osqp", "clarabel"):
-        assert cr.Model(cr.squared() + 0.02 * cr.custom(cp.norm1, w)).fit(X, y, engine=engine).objective == pytest.approx(expected, rel=2e-8)
+        assert cr.Model(cr.squared() + 0.02 * cr.custom(cp.norm1, w)).fit(
+            X, y, engine=engine
+        ).objective == pytest.approx(expected, rel=2e-8)
 
 
 def test_a_semidefinite_term(xy):

@@ -34,9 +34,25 @@ def test_least_squares_and_ridge_are_the_textbook_formulas(form, shape, intercep
     X[:, 1], X[:, 2] = 1e3 * X[:, 0], 0.0
     Xc, yc = (X - X.mean(axis=0), y - y.mean()) if intercept else (X, y)
     assert_allclose(cr.Model(intercept=intercept).fit(form(X), y).coef, np.linalg.pinv(Xc, 1e-12) @ yc, atol=1e-9)
-    model, grid = cr.Model(cr.squared(reduction="sum") + cr.Param("a") * cr.ridge(w), intercept=intercept), np.geomspace(1e3, 1, 10)
+    model, grid = (
+        cr.Model(cr.squared(reduction="sum") + cr.Param("a") * cr.ridge(w), intercept=intercept),
+        np.geomspace(1e3, 1, 10),
+    )
     expected = [np.linalg.solve(Xc.T @ Xc + a * np.eye(shape[1]), Xc.T @ yc) for a in grid]
     assert_allclose(model.path(form(X), y, grid).coef, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("strength", [0, 0.3])
+def test_wide_data_under_equalities(strength):
+    X, y = data(20, 50)
+    rows, v = np.array([np.ones(50), np.arange(50) % 2]), cp.Variable(50)
+    residual = y - y.mean() - (X - X.mean(axis=0)) @ v
+    objective, rules = (cp.sum_squares(residual) / 20, []) if strength else (0, [residual == 0])
+    cp.Problem(cp.Minimize(objective + (strength or 1) * cp.sum_squares(v)), [rows @ v == [1, 2], *rules]).solve(
+        solver=cp.CLARABEL
+    )
+    fit = cr.Model(cr.squared() + strength * cr.ridge(w), rows @ w == [1, 2]).fit(X, y, engine="lapack")
+    assert_allclose(fit.coef, v.value, atol=1e-7)
 
 
 def test_least_norm_across_scales():
@@ -102,7 +118,7 @@ def test_wide_constrained_models(name, loss):
 
 
 def test_the_conic_engine_on_many_columns():
-    (X, y), model = data(40, 900), cr.Model(cr.squared() + 0.2 * cr.group_l2(w, by=np.arange(900) // 3), w.sum() == 0)
+    (X, y), model = (data(40, 900), cr.Model(cr.squared() + 0.2 * cr.group_l2(w, by=np.arange(900) // 3), w.sum() == 0))
     assert model.fit(X, y, engine="conic").objective == pytest.approx(by_clarabel(model, X, y), rel=1e-7)
 
 
@@ -113,7 +129,9 @@ def test_tall_quantile_regression(ties, level):
     X, y = (np.round(X), np.round(y)) if ties else (X, y)
     design = np.column_stack([X, np.ones(4000)])
     dual = optimize.linprog(-y, A_eq=design.T, b_eq=np.zeros(9), bounds=(level - 1, level))
-    assert cr.Model(cr.quantile(level, reduction="sum")).fit(X, y, engine="quantile").objective == pytest.approx(-dual.fun, rel=1e-9)
+    assert cr.Model(cr.quantile(level, reduction="sum")).fit(X, y, engine="quantile").objective == pytest.approx(
+        -dual.fun, rel=1e-9
+    )
 
 
 @pytest.mark.parametrize("loss", [cr.huber(1), cr.quantile(0.5)], ids=str)
@@ -127,7 +145,9 @@ def test_a_huge_outlier_changes_nothing_and_hides_nothing(xy, loss):
     assert not model.verify(X, huge, 0.8 * fit.coef, fit.intercept).optimal
 
 
-@pytest.mark.parametrize("model", [cr.Model(constraints=w >= -1e9), cr.Model(cr.squared() + 1e-13 * cr.l1(w))], ids=["bounds", "lasso"])
+@pytest.mark.parametrize(
+    "model", [cr.Model(constraints=w >= -1e9), cr.Model(cr.squared() + 1e-13 * cr.l1(w))], ids=["bounds", "lasso"]
+)
 def test_an_ill_conditioned_polynomial(model):
     x = np.linspace(1, 2, 60)
     X, y = x[:, None] ** np.arange(1, 9), np.sin(6 * x) + 0.01 * np.cos(90 * x)
@@ -162,7 +182,7 @@ SERIES_MODELS = {
 @pytest.mark.parametrize("gaps", [False, True])
 def test_series(name, loss, gaps):
     r = np.random.default_rng(1)
-    y, weights = 2 * np.sin(np.arange(700) / 120) + r.normal(size=700), r.integers(0, 3, 700) if gaps else None
+    y, weights = (2 * np.sin(np.arange(700) / 120) + r.normal(size=700), r.integers(0, 3, 700) if gaps else None)
     model = cr.Model(loss + SERIES_MODELS[name][0], SERIES_MODELS[name][1])
     fit = model.fit(None, y, sample_weight=weights)
     assert fit.objective == pytest.approx(by_clarabel(model, None, y, sample_weight=weights), rel=1e-6)
@@ -201,7 +221,7 @@ def test_ctrl_c_stops_the_kernel():
 
 
 def test_one_model_in_many_threads():
-    model, sets = cr.Model(cr.squared() + 0.1 * cr.l1(w), w.sum() == 1), [data(50, 10, seed) for seed in range(12)]
+    model, sets = (cr.Model(cr.squared() + 0.1 * cr.l1(w), w.sum() == 1), [data(50, 10, seed) for seed in range(12)])
     with ThreadPoolExecutor(4) as pool:
         fits = list(pool.map(lambda k: model.fit(*sets[k], engine=["auto", "osqp"][k % 2]), range(12)))
     assert_allclose([fit.coef for fit in fits], [model.fit(*pair).coef for pair in sets], atol=1e-11)

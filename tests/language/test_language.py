@@ -64,7 +64,9 @@ def test_arrays_and_series_on_the_left_leave_the_comparison_to_the_expression():
 
 
 def build(cap):
-    return cr.Model(cr.huber(1) + 0.5 * lam * cr.group_l2(w, by=[0, 1]), {"cap": w <= cap, "sum": np.ones((1, 2)) @ w == 1})
+    return cr.Model(
+        cr.huber(1) + 0.5 * lam * cr.group_l2(w, by=[0, 1]), {"cap": w <= cap, "sum": np.ones((1, 2)) @ w == 1}
+    )
 
 
 def test_a_model_is_a_value():
@@ -82,11 +84,15 @@ def test_binding_sets_products_and_bounds():
     ratio, t = cr.Param("ratio"), cr.Param("t")
     model = cr.Model(cr.squared() + lam * (ratio * cr.l1(w) + (1 - ratio) * cr.ridge(w)), w.between(-t, 2 * t))
     assert model.params == ("lam", "ratio", "t")
-    assert model.bind(lam=2, ratio=0.25).bind(t=3) == cr.Model(cr.squared() + 0.5 * cr.l1(w) + 1.5 * cr.ridge(w), w.between(-3, 6))
+    assert model.bind(lam=2, ratio=0.25).bind(t=3) == cr.Model(
+        cr.squared() + 0.5 * cr.l1(w) + 1.5 * cr.ridge(w), w.between(-3, 6)
+    )
 
 
 def test_a_model_prints_as_its_formula():
-    model = cr.Model(cr.squared() + 0.5 * lam * cr.l1(w.drop("a").standardized()), [w["a"] >= w["b"], cr.simplex(w[1:])])
+    model = cr.Model(
+        cr.squared() + 0.5 * lam * cr.l1(w.drop("a").standardized()), [w["a"] >= w["b"], cr.simplex(w[1:])]
+    )
     assert str(model).splitlines() == [
         "minimise    squared() + 0.5 * lam * l1(w.drop(['a']).standardized())",
         "residual    y - X w - intercept",

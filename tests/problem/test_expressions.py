@@ -76,7 +76,9 @@ def test_a_model_that_does_not_suit_the_columns(constraint, data, says):
         cr.Model(constraints=constraint).fit(data, Y)
 
 
-@pytest.mark.parametrize("penalty", [2 * cr.l1(w), cr.l1(2 * w), 2 * cr.l1(w["a"]) + cr.l1(-2 * w.drop(["a"]))], ids=str)
+@pytest.mark.parametrize(
+    "penalty", [2 * cr.l1(w), cr.l1(2 * w), 2 * cr.l1(w["a"]) + cr.l1(-2 * w.drop(["a"]))], ids=str
+)
 def test_forms_of_one_lasso_reach_one_engine(penalty):
     from sklearn.linear_model import Lasso
 

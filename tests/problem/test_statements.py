@@ -29,7 +29,11 @@ def test_the_statements_have_the_optimum_of_the_hand_written_problem(spec):
     assert problem.is_qp()
     P, q, A, lower, upper = pair.model.to_qp(X, y, sample_weight=weights)
     z = cp.Variable(len(q))
-    rules = [A[k] @ z * sign <= bound[k] * sign for bound, sign in ((lower, -1), (upper, 1)) if (k := np.isfinite(bound)).any()]
+    rules = [
+        A[k] @ z * sign <= bound[k] * sign
+        for bound, sign in ((lower, -1), (upper, 1))
+        if (k := np.isfinite(bound)).any()
+    ]
     cp.Problem(cp.Minimize(cp.quad_form(z, cp.psd_wrap(P)) / 2 + q @ z), rules).solve(**TIGHT)
     found = pair.model.verify(X, y, z.value[:8], z.value[8], sample_weight=weights).objective
     assert found == pytest.approx(pair.optimum * pair.scale, rel=1e-6)
@@ -38,13 +42,20 @@ def test_the_statements_have_the_optimum_of_the_hand_written_problem(spec):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_osqp_takes_the_matrices_as_they_are(xy, form):
     solver = osqp.OSQP()
-    solver.setup(*cr.Model(cr.squared() + 0.30487 * cr.l1(w)).to_qp(form(xy[0]), xy[1]), eps_abs=1e-9, eps_rel=1e-9, verbose=False)
+    solver.setup(
+        *cr.Model(cr.squared() + 0.30487 * cr.l1(w)).to_qp(form(xy[0]), xy[1]),
+        eps_abs=1e-9,
+        eps_rel=1e-9,
+        verbose=False,
+    )
     assert_allclose(solver.solve(raise_error=True).x[:6], [2.707, -1.668, 0.743, 0, 0, 0.332], atol=1e-3)
 
 
 def test_free_params_are_dpp_parameters(xy):
     lam, ratio, t = map(cr.Param, ["lam", "ratio", "t"])
-    model = cr.Model(cr.squared() + 0.5 * lam * (ratio * cr.l1(w) + (1 - ratio) * cr.ridge(w)), [w >= -t, cr.l1(w) <= 3 * t])
+    model = cr.Model(
+        cr.squared() + 0.5 * lam * (ratio * cr.l1(w) + (1 - ratio) * cr.ridge(w)), [w >= -t, cr.l1(w) <= 3 * t]
+    )
     problem, values = model.to_cvxpy(*xy), {"lam": 0.4, "ratio": 0.3, "t": 1.2}
     assert problem.is_dcp(dpp=True)
     for name, value in values.items():
@@ -57,7 +68,9 @@ def test_free_params_are_dpp_parameters(xy):
 
 def test_a_summary_states_the_same_problem(xy):
     model = cr.Model(cr.squared(reduction="sum") + 9 * cr.l1(w), w.intercept >= 1)
-    assert model.to_cvxpy(cr.Moments.of(*xy)).solve(**TIGHT) == pytest.approx(model.to_cvxpy(*xy).solve(**TIGHT), rel=1e-8)
+    assert model.to_cvxpy(cr.Moments.of(*xy)).solve(**TIGHT) == pytest.approx(
+        model.to_cvxpy(*xy).solve(**TIGHT), rel=1e-8
+    )
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,22 @@ def test_against_statsmodels(diabetes, cov, weights, intercept):
     else:
         peer = sm.OLS(y.to_numpy().repeat(s if weights else 1), design.repeat(s if weights else 1, axis=0))
     peer = peer.fit(cov_type="nonrobust" if cov == "classical" else cov, use_t=True)
-    found = cr.Model(intercept=intercept).fit(X, y, sample_weight=s).inference(X.iloc[:, ::-1], y, sample_weight=s, weights=weights, cov=cov)
-    for ours, theirs in ((found.stderr, peer.bse), (found.t, peer.tvalues), (found.p, peer.pvalues), (found.interval(0.9), peer.conf_int(0.1))):
+    found = (
+        cr.Model(intercept=intercept)
+        .fit(X, y, sample_weight=s)
+        .inference(X.iloc[:, ::-1], y, sample_weight=s, weights=weights, cov=cov)
+    )
+    for ours, theirs in (
+        (found.stderr, peer.bse),
+        (found.t, peer.tvalues),
+        (found.p, peer.pvalues),
+        (found.interval(0.9), peer.conf_int(0.1)),
+    ):
         assert_allclose(ours, theirs, rtol=1e-7)
-    assert_allclose([found.r2, found.adjusted_r2, found.sigma**2, found.df], [peer.rsquared, peer.rsquared_adj, peer.scale, peer.df_resid])
+    assert_allclose(
+        [found.r2, found.adjusted_r2, found.sigma**2, found.df],
+        [peer.rsquared, peer.rsquared_adj, peer.scale, peer.df_resid],
+    )
 
 
 @pytest.mark.parametrize("cov", ["classical", "HC3"])
@@ -41,7 +53,16 @@ def test_from_a_summary(xy):
     assert_allclose(fit.inference(moments).stderr, sm.OLS(xy[1], sm.add_constant(xy[0])).fit().bse)
 
 
-@pytest.mark.parametrize("model", [cr.Model(cr.squared() + cr.ridge(w)), cr.Model(cr.huber(1)), cr.Model(constraints=w >= 0), cr.Model(constraints=cr.l1(w) <= 1)], ids=range(4))
+@pytest.mark.parametrize(
+    "model",
+    [
+        cr.Model(cr.squared() + cr.ridge(w)),
+        cr.Model(cr.huber(1)),
+        cr.Model(constraints=w >= 0),
+        cr.Model(constraints=cr.l1(w) <= 1),
+    ],
+    ids=range(4),
+)
 def test_no_p_value_that_is_not_valid(xy, model):
     with pytest.raises(cr.ModelError, match="bootstrap"):
         model.fit(*xy).inference(*xy)

@@ -35,9 +35,17 @@ def test_a_fit_comes_back_whole(frame, tmp_path):
     fit = EVERYTHING.fit(*frame, engine="clarabel")
     fit.save(tmp_path / "fit.json")
     back = cr.load(tmp_path / "fit.json")
-    assert (back.model, back.certificate, back.named, back.intercept, back.summary()) == (fit.model, fit.certificate, fit.named, fit.intercept, fit.summary())
+    assert (back.model, back.certificate, back.named, back.intercept, back.summary()) == (
+        fit.model,
+        fit.certificate,
+        fit.named,
+        fit.intercept,
+        fit.summary(),
+    )
     assert_equal(back.solver_coef, fit.solver_coef)
-    assert_equal([astuple(state) for state in back.constraints.values()], [astuple(state) for state in fit.constraints.values()])
+    assert_equal(
+        [astuple(state) for state in back.constraints.values()], [astuple(state) for state in fit.constraints.values()]
+    )
     json.loads((tmp_path / "fit.json").read_text(), parse_constant=pytest.fail)
 
 

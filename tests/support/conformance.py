@@ -13,7 +13,20 @@ import numpy as np
 import cvxreg as cr
 from cvxreg import w
 
-KINDS = ["plain", "raw units", "y small", "y large", "X small", "X large", "mixed scales", "timestamp", "copied", "constant", "wide", "weighted"]
+KINDS = [
+    "plain",
+    "raw units",
+    "y small",
+    "y large",
+    "X small",
+    "X large",
+    "mixed scales",
+    "timestamp",
+    "copied",
+    "constant",
+    "wide",
+    "weighted",
+]
 
 
 @dataclass
@@ -71,7 +84,11 @@ PENALTIES = {
         lambda v: sum(np.sqrt(v[k : k + 3].size) * cp.norm2(v[k : k + 3]) for k in range(0, v.size, 3)),
         1,
     ),
-    "overlap": (lambda p: cr.norm2(w[:5]) + cr.norm2(w[3:]) + cr.l1(w), lambda v: cp.norm2(v[:5]) + cp.norm2(v[3:]) + cp.norm1(v), 1),
+    "overlap": (
+        lambda p: cr.norm2(w[:5]) + cr.norm2(w[3:]) + cr.l1(w),
+        lambda v: cp.norm2(v[:5]) + cp.norm2(v[3:]) + cp.norm1(v),
+        1,
+    ),
 }
 
 # name: the same constraints on `w` and on a CVXPY vector, given typical coefficients `t`
@@ -89,7 +106,9 @@ CONSTRAINTS = {
 }
 
 SQUARED_MODELS = [("squared", penalty, "penalty", rule) for penalty in (None, "l1", "ridge") for rule in CONSTRAINTS]
-FAMILY_MODELS = [(loss, penalty, role, "free") for loss in LOSSES for penalty in PENALTIES for role in ("penalty", "budget")]
+FAMILY_MODELS = [
+    (loss, penalty, role, "free") for loss in LOSSES for penalty in PENALTIES for role in ("penalty", "budget")
+]
 MIXED_MODELS = [(loss, penalty, role, rule) for loss, penalty, role, rule in [
     ("huber", None, "penalty", "simplex"), ("huber", "l1", "penalty", "ordered"), ("quantile", None, "penalty", "free"),
     ("quantile", "l1", "penalty", "zero sum"), ("squared", "groups", "penalty", "signs"), ("squared", "l1", "budget", "zero sum"),
@@ -108,7 +127,9 @@ class Twins:
         self._size = np.minimum(c.unit / c.sd, 1.0) if rule == "simplex" else c.unit / c.sd
         v = cp.multiply(self._size, self._u)
         weights = np.ones(n) if c.weights is None else c.weights
-        self._residual = (c.y - c.y.mean()) / c.unit - ((c.X - c.X.mean(axis=0)) * self._size / c.unit) @ self._u - self._b
+        self._residual = (
+            (c.y - c.y.mean()) / c.unit - ((c.X - c.X.mean(axis=0)) * self._size / c.unit) @ self._u - self._b
+        )
         self.scale = c.unit**degree
         objective, hand = ours(c), weights / weights.sum() @ theirs(self._residual)
         constraints, self._rules = CONSTRAINTS[rule][0](c.typical), CONSTRAINTS[rule][1](v, c.typical)

@@ -54,12 +54,25 @@ def test_no_multipliers_make_the_gap_smaller_than_the_truth(kind):
         problem = bind(pair.model, open_design(pair.model, pair.case.X, pair.case.y, None))
         solved = solving.solve(problem, Options())
         # The optimum of a slightly different target is feasible, and has multipliers that look right.
-        other = bind(pair.model, open_design(pair.model, pair.case.X, pair.case.y + 0.01 * pair.case.unit * r.normal(size=len(pair.case.y)), None))
+        other = bind(
+            pair.model,
+            open_design(
+                pair.model, pair.case.X, pair.case.y + 0.01 * pair.case.unit * r.normal(size=len(pair.case.y)), None
+            ),
+        )
         wrong = solving.solve(other, Options()).solution
         for factor in (1.0, 1.5, -1.0):
-            lie = replace(wrong, rows=factor * wrong.rows, prices=factor * wrong.prices, terms={k: factor * v for k, v in wrong.terms.items()})
+            lie = replace(
+                wrong,
+                rows=factor * wrong.rows,
+                prices=factor * wrong.prices,
+                terms={k: factor * v for k, v in wrong.terms.items()},
+            )
             found = certify(problem, lie, 0.9, aim=1e-12)
-            assert found.gap * found.reference >= (found.objective - solved.verdicts.objective) * (1 - 1e-6) - 1e-12 * found.reference, spec
+            assert (
+                found.gap * found.reference
+                >= (found.objective - solved.verdicts.objective) * (1 - 1e-6) - 1e-12 * found.reference
+            ), spec
 
 
 @pytest.fixture

@@ -16,15 +16,22 @@ def test_pinv_is_the_textbook_formula(xy):
     X[:, 5] = X[:, 0]
     assert_allclose(reference.pinv(cr.Model(intercept=False), X, y).coef, np.linalg.pinv(X) @ y)
     ridge = cr.Model(cr.squared(reduction="sum") + 7 * cr.ridge(w), intercept=False)
-    assert_allclose(reference.pinv(ridge, sparse.csr_array(X), y).coef, np.linalg.inv(X.T @ X + 7 * np.eye(6)) @ X.T @ y)
+    assert_allclose(
+        reference.pinv(ridge, sparse.csr_array(X), y).coef, np.linalg.inv(X.T @ X + 7 * np.eye(6)) @ X.T @ y
+    )
 
 
 @pytest.mark.parametrize("kind", ["raw units", "y small", "X large", "timestamp", "copied", "wide", "weighted"])
 def test_pinv_on_every_linearly_constrained_model(kind):
     for spec in MODELS:
-        if spec[0] == "squared" and (spec[1] in (None, "l1", "fused") or spec[1:3] in (("ridge", "penalty"), ("smooth", "penalty"))):
+        if spec[0] == "squared" and (
+            spec[1] in (None, "l1", "fused") or spec[1:3] in (("ridge", "penalty"), ("smooth", "penalty"))
+        ):
             pair = twins(spec, kind)
-            assert pair.fault(reference.pinv(pair.model, pair.case.X, pair.case.y, sample_weight=pair.case.weights)) is None, spec
+            assert (
+                pair.fault(reference.pinv(pair.model, pair.case.X, pair.case.y, sample_weight=pair.case.weights))
+                is None
+            ), spec
 
 
 @pytest.mark.parametrize(
@@ -38,7 +45,9 @@ def test_pinv_rejects_a_wrong_active_set(xy, model, at, says):
 
 
 def test_pinv_needs_only_the_signs(xy):
-    assert_allclose(reference.pinv(LASSO, *xy, at=[1, -1, 1, 0, 0, 1]).coef, [2.707, -1.668, 0.743, 0, 0, 0.332], atol=1e-3)
+    assert_allclose(
+        reference.pinv(LASSO, *xy, at=[1, -1, 1, 0, 0, 1]).coef, [2.707, -1.668, 0.743, 0, 0, 0.332], atol=1e-3
+    )
 
 
 def soft(values, by):
@@ -104,7 +113,10 @@ def test_options(diabetes):
     model, best = cr.Model(), cr.Model().fit(*diabetes).objective
     plain, fast = (reference.gradient_descent(model, *diabetes, accelerate=flag) for flag in (False, True))
     assert len(fast.history) < len(plain.history) / 5
-    last, averaged, again = (reference.sgd(model, *diabetes, learning_rate=0.02, epochs=60, average=a, random_state=1) for a in (False, True, True))
+    last, averaged, again = (
+        reference.sgd(model, *diabetes, learning_rate=0.02, epochs=60, average=a, random_state=1)
+        for a in (False, True, True)
+    )
     assert best < averaged.objective == again.objective < min(last.objective, 1.01 * best)
     assert reference.sgd(model, *diabetes, batch_size=32, random_state=0).objective < 1.001 * best
 
@@ -126,7 +138,15 @@ def test_a_model_that_a_method_cannot_take_is_refused(xy, method, objective):
 
 def test_the_cross_check_on_raw_diabetes(diabetes):
     check = cr.Model(cr.squared() + cr.l1(w.standardized()), w[["sex", "bmi"]] >= 0).cross_check(*diabetes)
-    assert [name for name, row in check.rows.items() if row.agrees] == ["active_set", "osqp", *["ecos"] * shared.HAS_ECOS, "clarabel", "pinv", "gd", "sgd"]
+    assert [name for name, row in check.rows.items() if row.agrees] == [
+        "active_set",
+        "osqp",
+        *["ecos"] * shared.HAS_ECOS,
+        "clarabel",
+        "pinv",
+        "gd",
+        "sgd",
+    ]
     assert check.rows["clarabel"].coef[1] != 0 == check.rows["active_set"].coef[1]  # the solver's point is unpolished
     assert check.to_frame().loc["sgd", "verdict"] == "agrees"
 

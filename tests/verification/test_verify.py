@@ -25,7 +25,13 @@ def drawn(seed):
         "positive": bool(kind == 4), "total": y_unit / x_unit if kind == 5 else None,
     }  # fmt: skip
     constraints = [w >= 0] * settings["positive"] + ([w.sum() == settings["total"]] if kind == 5 else [])
-    return r, X, y, cr.Model(cr.squared() + settings["l1"] * cr.l1(w) + settings["ridge"] * cr.ridge(w), constraints), settings
+    return (
+        r,
+        X,
+        y,
+        cr.Model(cr.squared() + settings["l1"] * cr.l1(w) + settings["ridge"] * cr.ridge(w), constraints),
+        settings,
+    )
 
 
 @pytest.mark.parametrize("block", range(4))
@@ -43,7 +49,11 @@ def test_thousands_of_perturbed_answers_against_60_digit_optima(block):
 
         for trial in range(16):
             # Half the moves are along the flattest direction, where the gradient says least.
-            move = np.linalg.svd(X - X.mean(axis=0))[2][-1] if trial % 2 else r.normal(size=X.shape[1]) * (r.random(X.shape[1]) < 0.7)
+            move = (
+                np.linalg.svd(X - X.mean(axis=0))[2][-1]
+                if trial % 2
+                else r.normal(size=X.shape[1]) * (r.random(X.shape[1]) < 0.7)
+            )
             move = np.abs(move) if settings["positive"] else move - move.mean() if settings["total"] else move
             move = np.append(move * y.std() / X.std(axis=0).mean(), 0.0)
             move[-1] = -X.mean(axis=0) @ move[:-1] + y.std() * (trial % 2 == 0)
@@ -89,13 +99,19 @@ def test_it_says_which_column_should_be_non_zero(diabetes):
 def test_it_says_which_constraint_is_broken_and_by_how_much(xy):
     model = cr.Model(constraints={"signs": w >= -5, "total": w.sum() <= 1})
     certificate = model.verify(*xy, [1, 0.25, 0, 0, 0, 0])
-    assert (certificate.status, certificate.worst, certificate.violation) == ("violated", "total", pytest.approx(0.25 / 2.25))
+    assert (certificate.status, certificate.worst, certificate.violation) == (
+        "violated",
+        "total",
+        pytest.approx(0.25 / 2.25),
+    )
     assert "'total' is broken by 0.25" in str(certificate)
 
 
 def test_a_bound_at_zero_is_judged_in_the_columns_units(xy):
     X, y = xy[0] * 1e3, xy[1]
-    assert cr.Model(constraints=w >= 0).verify(X, y, [0, -1e-6, 0, 0, 0, 0]).violation == pytest.approx(1e-6 * X[:, 1].std() / y.std())
+    assert cr.Model(constraints=w >= 0).verify(X, y, [0, -1e-6, 0, 0, 0, 0]).violation == pytest.approx(
+        1e-6 * X[:, 1].std() / y.std()
+    )
 
 
 def test_scikit_learn_at_loose_and_tight_tolerance(diabetes):
@@ -117,7 +133,9 @@ def test_a_missing_intercept_respects_its_constraints(xy):
     assert model.verify(*xy, model.fit(*xy).coef).optimal
 
 
-@pytest.mark.parametrize(("coef", "says"), [(np.zeros(7), "intercept separately"), ([np.nan] * 6, "NaN"), (None, "coef")])
+@pytest.mark.parametrize(
+    ("coef", "says"), [(np.zeros(7), "intercept separately"), ([np.nan] * 6, "NaN"), (None, "coef")]
+)
 def test_bad_coefficients(xy, coef, says):
     with pytest.raises(cr.DataError, match=says):
         cr.Model().verify(*xy, coef)

@@ -41,7 +41,9 @@ def test_a_conflict_with_a_cone(xy):
 
 def test_limits_that_meet_only_to_rounding_are_feasible():
     X = np.random.default_rng(0).normal(size=(30, 10))
-    assert cr.Model(constraints=[cr.simplex(w), w <= 0.1]).fit(X, X[:, 0]).coef == pytest.approx(np.full(10, 0.1), abs=1e-15)
+    assert cr.Model(constraints=[cr.simplex(w), w <= 0.1]).fit(X, X[:, 0]).coef == pytest.approx(
+        np.full(10, 0.1), abs=1e-15
+    )
 
 
 RULES = {

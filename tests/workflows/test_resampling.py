@@ -12,7 +12,12 @@ from cvxreg import w
 
 @pytest.mark.parametrize(
     "model",
-    [cr.Model(), cr.Model(cr.squared() + 0.1 * cr.l1(w), w.sum() == 1), cr.Model(cr.huber(1) + cr.ridge(w)), cr.Model(cr.quantile(0.33), cr.norm2(w) <= 1)],
+    [
+        cr.Model(),
+        cr.Model(cr.squared() + 0.1 * cr.l1(w), w.sum() == 1),
+        cr.Model(cr.huber(1) + cr.ridge(w)),
+        cr.Model(cr.quantile(0.33), cr.norm2(w) <= 1),
+    ],
     ids=range(4),
 )
 @pytest.mark.parametrize("shape", [(50, 6), (20, 230)])
@@ -22,7 +27,9 @@ def test_many_targets_equal_one_at_a_time(model, shape):
     Y = pd.DataFrame(r.normal(size=(shape[0], 4)) * [1, 10, 0, 0.1] + 7, columns=list("abcd"))
     fits = model.fit_many(X, Y, sample_weight=weights)
     for name, fit in zip(Y, fits):
-        assert fit.objective == pytest.approx(model.fit(X, Y[name], sample_weight=weights).objective, rel=1e-9, abs=1e-12)
+        assert fit.objective == pytest.approx(
+            model.fit(X, Y[name], sample_weight=weights).objective, rel=1e-9, abs=1e-12
+        )
         assert fits[name].intercept == fit.intercept
     assert_allclose(fits.predict(X), X @ fits.coef.T + fits.intercept)
 
@@ -37,7 +44,7 @@ def test_thousands_of_targets_do_not_depend_on_n_jobs():
 
 
 def test_a_bad_target_is_named(xy):
-    with pytest.raises(cr.DataError, match="'second' of Y .* row 0"):
+    with pytest.raises(cr.DataError, match=r"'second' of Y .* row 0"):
         cr.Model().fit_many(xy[0], pd.DataFrame({"first": xy[1], "second": np.nan}))
 
 
@@ -52,7 +59,9 @@ def test_the_bootstrap_spread_is_the_sandwich_standard_error(xy):
 
 def test_shares_seeds_and_n_jobs(xy):
     model = cr.Model(cr.squared() + 0.03 * cr.l1(w), {"cap": w[0] <= 3, "floor": w >= -1})
-    one, two, other = (model.bootstrap(*xy, n=60, random_state=seed, n_jobs=jobs) for seed, jobs in ((1, 1), (1, 2), (2, 1)))
+    one, two, other = (
+        model.bootstrap(*xy, n=60, random_state=seed, n_jobs=jobs) for seed, jobs in ((1, 1), (1, 2), (2, 1))
+    )
     assert_array_equal(one.coef, two.coef)
     assert (one.coef != other.coef).any()
     assert 0 < one.share_upper[0] == one.share_active["cap"] == np.mean(one.coef[:, 0] == 3) < 1

@@ -21,7 +21,9 @@ def test_the_top_of_the_grid_by_formula(xy):
     pull = X.T @ (y - y.mean()) / 100
     grid = LASSO.path(X, y).params["lam"]
     assert (len(grid), grid[0]) == (100, pytest.approx(np.abs(pull).max(), rel=1e-11))
-    assert cr.Model(LASSO.objective, w.sum() == 0).path(X, y).params["lam"][0] == pytest.approx(np.ptp(pull) / 2, rel=1e-8)
+    assert cr.Model(LASSO.objective, w.sum() == 0).path(X, y).params["lam"][0] == pytest.approx(
+        np.ptp(pull) / 2, rel=1e-8
+    )
     assert cr.Model(LASSO.objective, w <= 0).path(X, y).params["lam"][0] == pytest.approx(-pull.min(), rel=1e-11)
 
 
@@ -110,10 +112,21 @@ def test_fold_scores_equal_scikit_learns(rows, weighted):
 def test_scorers_splitters_and_groups(xy):
     groups, grid = np.arange(100) // 10, [0.5, 0.05]
     for folds, keywords in ((TimeSeriesSplit(3), {}), (GroupKFold(5), {"groups": groups})):
-        expected = [-cross_val_score(Lasso(a, tol=1e-13), *xy, cv=folds, scoring="neg_mean_absolute_error", **keywords) for a in grid]
-        assert_allclose(LASSO.cv(*xy, grid, cv=folds, scoring="neg_mean_absolute_error", **keywords).scores, expected, rtol=1e-8)
+        expected = [
+            -cross_val_score(Lasso(a, tol=1e-13), *xy, cv=folds, scoring="neg_mean_absolute_error", **keywords)
+            for a in grid
+        ]
+        assert_allclose(
+            LASSO.cv(*xy, grid, cv=folds, scoring="neg_mean_absolute_error", **keywords).scores, expected, rtol=1e-8
+        )
     seen = []
-    LASSO.cv(np.column_stack([xy[0], groups]), xy[1], [0.1], groups=groups, scoring=lambda _, X, y: seen.append(X[:, -1]) or 0.0)
+    LASSO.cv(
+        np.column_stack([xy[0], groups]),
+        xy[1],
+        [0.1],
+        groups=groups,
+        scoring=lambda _, X, y: seen.append(X[:, -1]) or 0.0,
+    )
     assert all(set(np.unique(fold, return_counts=True)[1]) == {10} for fold in seen)
 
 

@@ -23,7 +23,11 @@ def not_polyhedral(problem: Problem) -> str | None:
     if not problem.is_qp:
         return "it takes no cone (norm2, group_l2, a ridge budget) and no custom term"
     variables, rows = dimensions(problem)
-    return "there are too many constraints and coefficients for a dense tableau" if variables * rows > MOST_TABLEAU else None
+    return (
+        "there are too many constraints and coefficients for a dense tableau"
+        if variables * rows > MOST_TABLEAU
+        else None
+    )
 
 
 def _declines(problem: Problem) -> str | None:
@@ -35,7 +39,13 @@ def _suits(problem: Problem) -> bool:
 
 
 def minimise(
-    problem: Problem, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False, loss_rows: LossRows | None = None
+    problem: Problem,
+    smooth: Quadratic,
+    start: Array,
+    run: Run,
+    *,
+    careful: bool = False,
+    loss_rows: LossRows | None = None,
 ) -> tuple[Solution, Array]:
     """Minimise `smooth` plus the problem's terms. Also returns each member's least relative curvature.
 
@@ -53,7 +63,7 @@ def minimise(
         if (infeasible := reports[:, kernel.STATUS] == kernel.INFEASIBLE).any():
             reports[infeasible, kernel.LEAST_FLATNESS] = -1
             run.notes.add(INFEASIBLE)
-    for k in reports[:, kernel.GRAZING].nonzero()[0]:
+    for k in reports[:, kernel.GRAZING].nonzero()[0].tolist():
         solution.points[k] = snapped(problem.member(k), solution.points[k], 1e-14)
     return solution, reports[:, kernel.LEAST_FLATNESS]
 
@@ -74,7 +84,10 @@ def _refined(problem: Problem, solution: Solution, careful: bool, run: Run) -> S
             gradient = factor.whiten(gradient) @ factor.root  # a lost direction has no slope either
         smooth = replace(Quadratic.of(problem), origin=point[0], slope=gradient, scale=sweep.slope_size)
         solution, _ = minimise(problem, smooth, point[0], run, careful=careful)
-        if run.clock.expired or (np.abs(solution.points - point) * data.size).max() <= 1e-13 * np.abs(point * data.size).max():
+        if (
+            run.clock.expired
+            or (np.abs(solution.points - point) * data.size).max() <= 1e-13 * np.abs(point * data.size).max()
+        ):
             break
     return solution
 

@@ -247,9 +247,15 @@ def _entering(
         if seeking and costs[LOWER, v] < value < costs[UPPER, v] and value != work[BEND, v]:
             score *= 1e6  # restore feasibility without waking variables that are at rest
         if score > best:
-            bulk = 0.0 if seeking else lengths[v] * scale + abs(work[GRADIENT, v]) + costs[WEIGHT, v] + abs(costs[SLOPE, v])
+            bulk = (
+                0.0
+                if seeking
+                else lengths[v] * scale + abs(work[GRADIENT, v]) + costs[WEIGHT, v] + abs(costs[SLOPE, v])
+            )
             for i in range(k):
-                bulk += abs(tableau[c, i]) * (abs(work[FORCE, i]) + (0.0 if seeking else lengths[index[DEPENDENT, i]] * scale))
+                bulk += abs(tableau[c, i]) * (
+                    abs(work[FORCE, i]) + (0.0 if seeking else lengths[index[DEPENDENT, i]] * scale)
+                )
             if abs(slope) > noise * bulk:
                 chosen, best, chosen_slope = c, score, slope
     return chosen, chosen_slope
@@ -279,7 +285,9 @@ def _line_search(
                     continue
                 end = costs[LOWER, v] if rate > 0 else costs[UPPER, v]
             distance = max((end - work[VALUE, v]) / rate, 0.0)
-            if distance < length or (distance == length < np.inf and abs(rate) * sizes[v] > abs(blocker_rate) * sizes[blocker_variable]):
+            if distance < length or (
+                distance == length < np.inf and abs(rate) * sizes[v] > abs(blocker_rate) * sizes[blocker_variable]
+            ):
                 length, blocker, spot, blocker_rate, blocker_variable = distance, b, end, rate, v
         if energy > 0 and -slope / energy < length:
             return -slope / energy, -1, 0.0, passed
@@ -365,7 +373,11 @@ def solve(
     zero = m - m
     count, updates, seeking, status = zero, zero, True, STOPPED
     for member in range(len(points)):
-        costs, gradient, scale = all_costs[member % len(all_costs)], gradients[member % len(gradients)], scales[member % len(scales)]
+        costs, gradient, scale = (
+            all_costs[member % len(all_costs)],
+            gradients[member % len(gradients)],
+            scales[member % len(scales)],
+        )
         ridge, report = costs[RIDGE], reports[member]
         if restart or status != SOLVED or updates > 100 + 2 * count:
             _start(start if member == 0 else points[member - 1], rows, offset, costs, tableau, work, index)
@@ -382,7 +394,11 @@ def solve(
                     v = index[INDEPENDENT, c]
                     index[STATE, c] = RESTING
                     inside = costs[LOWER, v] < work[VALUE, v] < costs[UPPER, v] and work[VALUE, v] != work[BEND, v]
-                    if inside and stop[0] == 0 and _append(matrix, is_root, ridge, lengths, tableau, factor, work, index, count, c, c < 0) > 0:
+                    if (
+                        inside
+                        and stop[0] == 0
+                        and _append(matrix, is_root, ridge, lengths, tableau, factor, work, index, count, c, c < 0) > 0
+                    ):
                         index[STATE, c] = MOVING
                         count += 1
             if stale and not seeking:
@@ -394,7 +410,11 @@ def solve(
                 stale = settled = False
             for i in range(k):
                 v = index[DEPENDENT, i]
-                work[FORCE, i] = work[BROKEN, v] * sizes[v] if seeking else work[GRADIENT, v] + costs[SLOPE, v] + work[SIDE, v] * costs[WEIGHT, v]
+                work[FORCE, i] = (
+                    work[BROKEN, v] * sizes[v]
+                    if seeking
+                    else work[GRADIENT, v] + costs[SLOPE, v] + work[SIDE, v] * costs[WEIGHT, v]
+                )
             if stop[0]:
                 break
 
@@ -427,15 +447,23 @@ def solve(
                         stale = checked = True
                     continue
                 v, sign = index[INDEPENDENT, entered], 1.0 if slope < 0 else -1.0
-                work[SIDE, v] = sign if work[VALUE, v] == work[BEND, v] else 1.0 if work[VALUE, v] > work[BEND, v] else -1.0
-                energy = _append(matrix, is_root, ridge, lengths, tableau, factor, work, index, count, entered, entered >= 0)
+                work[SIDE, v] = (
+                    sign if work[VALUE, v] == work[BEND, v] else 1.0 if work[VALUE, v] > work[BEND, v] else -1.0
+                )
+                energy = _append(
+                    matrix, is_root, ridge, lengths, tableau, factor, work, index, count, entered, entered >= 0
+                )
                 index[STATE, entered], slope, energy = MOVING, -abs(slope), 0.0 if seeking else energy
                 count += 1
                 largest = 0.0
                 for q in range(count):
                     largest = max(largest, abs(work[STEP, q]) * sizes[index[INDEPENDENT, index[FREE, q]]])
                 for q in range(count):  # on a ray without curvature, noise must not pass for a move
-                    faint = energy == 0 and q < count - 1 and abs(work[STEP, q]) * sizes[index[INDEPENDENT, index[FREE, q]]] < 1e-10 * largest
+                    faint = (
+                        energy == 0
+                        and q < count - 1
+                        and abs(work[STEP, q]) * sizes[index[INDEPENDENT, index[FREE, q]]] < 1e-10 * largest
+                    )
                     work[STEP, q] *= 0.0 if faint else sign
                 _expand(tableau, work, index, count)
                 for j in range(m):
@@ -487,7 +515,20 @@ def solve(
             work[VALUE, j] = min(max(work[VALUE, j], costs[LOWER, j]), costs[UPPER, j])
             index[STATE, j] = RESTING if index[STATE, j] == SKIPPED else index[STATE, j]
         report[STATUS] = status
-        _report(rows, costs, lengths, tableau, work, index, count, seeking, scale, points[member], multipliers[member], report)
+        _report(
+            rows,
+            costs,
+            lengths,
+            tableau,
+            work,
+            index,
+            count,
+            seeking,
+            scale,
+            points[member],
+            multipliers[member],
+            report,
+        )
 
 
 @vector_kernel
@@ -503,8 +544,14 @@ def descents(
         lows, highs, weights = lower[member % len(lower)], upper[member % len(upper)], weight[member % len(weight)]
         gradient, count, scale = gradients[member], 0, scales[member % len(scales)]
         for j in range(len(values)):
-            up = -gradient[j] - (weights[j] if values[j] >= kink[j] else -weights[j]) if values[j] < highs[j] else -np.inf
-            down = gradient[j] + (weights[j] if values[j] > kink[j] else -weights[j]) if values[j] > lows[j] else -np.inf
+            up = (
+                -gradient[j] - (weights[j] if values[j] >= kink[j] else -weights[j])
+                if values[j] < highs[j]
+                else -np.inf
+            )
+            down = (
+                gradient[j] + (weights[j] if values[j] > kink[j] else -weights[j]) if values[j] > lows[j] else -np.inf
+            )
             descent = -np.inf if inside[j] else (max(up, down) - 2e-14 * abs(gradient[j])) / sizes[j] - 1e-14 * scale
             steepest[j] = max(steepest[j], descent)
             count += descent > 0

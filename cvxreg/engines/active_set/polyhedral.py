@@ -31,7 +31,13 @@ class Costs(NamedTuple):
     ridge: Array
 
     @staticmethod
-    def of(count: int, lower: Array | float = -np.inf, upper: Array | float = np.inf, weight: Array | float = 0.0, slope: Array | float = 0.0) -> Costs:
+    def of(
+        count: int,
+        lower: Array | float = -np.inf,
+        upper: Array | float = np.inf,
+        weight: Array | float = 0.0,
+        slope: Array | float = 0.0,
+    ) -> Costs:
         """Costs with any kink at 0."""
         zeros = np.zeros((1, count))
         kink = zeros if isinstance(weight, np.ndarray) else zeros + NO_KINK
@@ -39,7 +45,11 @@ class Costs(NamedTuple):
 
     @staticmethod
     def joined(parts: list[Costs]) -> Costs:
-        return parts[0] if len(parts) == 1 else Costs(*(side_by_side(list(field)) for field in zip(*parts or [Costs.of(0)])))
+        return (
+            parts[0]
+            if len(parts) == 1
+            else Costs(*(side_by_side(list(field)) for field in zip(*parts or [Costs.of(0)])))
+        )
 
 
 class LossRows(NamedTuple):
@@ -72,7 +82,9 @@ class Polyhedral:
         self.problem, self.m = problem, problem.data.m
         separable = Separable.of(problem)
         kink = np.where(separable.weight.any(axis=0), separable.kink, NO_KINK)[None]
-        self._variables = [Costs(separable.lower, separable.upper, kink, separable.weight, separable.tilt, separable.ridge)]
+        self._variables = [
+            Costs(separable.lower, separable.upper, kink, separable.weight, separable.tilt, separable.ridge)
+        ]
         self._rows: list[Costs] = []
         self._blocks: list[tuple[Array | None, Array, list[tuple[Array | slice, Array]]]] = []
         self._lifts: list[Callable[[Array], Array]] = []
@@ -85,7 +97,11 @@ class Polyhedral:
         if budgeted := [term for term in problem.terms if term.folded and term.budget is not None]:
             self._split(budgeted, separable.kink, spending, spent)
         rows = problem.rows
-        self._constraint_rows = self._add_rows(rows.map.dense, np.zeros(len(rows)), Costs.of(len(rows), rows.lower, rows.upper)) if len(rows) else slice(0)
+        self._constraint_rows = (
+            self._add_rows(rows.map.dense, np.zeros(len(rows)), Costs.of(len(rows), rows.lower, rows.upper))
+            if len(rows)
+            else slice(0)
+        )
         for position, term in enumerate(problem.terms):
             if term.atom.polyhedral and not term.folded:
                 self._term_rows[position] = self._add_term(term, spending)
@@ -94,7 +110,11 @@ class Polyhedral:
             self._add_rows(None, spent[k : k + 1], Costs.of(1, upper=problem.limits[:, k, None]), entries)
         self._budget_rows = slice(first, self.row_count)
         if loss_rows is not None:
-            self.loss_rows = self._add_rows(loss_rows.matrix, loss_rows.offset, Costs.of(len(loss_rows.offset), weight=loss_rows.weight, slope=loss_rows.slope))
+            self.loss_rows = self._add_rows(
+                loss_rows.matrix,
+                loss_rows.offset,
+                Costs.of(len(loss_rows.offset), weight=loss_rows.weight, slope=loss_rows.slope),
+            )
         self._assemble()
 
     def _add_variables(self, costs: Costs, lift: Callable[[Array], Array]) -> slice:
@@ -103,14 +123,18 @@ class Polyhedral:
         self.count += costs.lower.shape[1]
         return slice(self.count - costs.lower.shape[1], self.count)
 
-    def _add_rows(self, matrix: Array | None, offset: Array, costs: Costs, extra: list[tuple[Array | slice, Array]] | None = None) -> slice:
+    def _add_rows(
+        self, matrix: Array | None, offset: Array, costs: Costs, extra: list[tuple[Array | slice, Array]] | None = None
+    ) -> slice:
         """Rows `matrix·x + offset`, plus `extra` entries on single variables."""
         self._blocks.append((matrix, offset, extra or []))
         self._rows.append(costs)
         self.row_count += len(offset)
         return slice(self.row_count - len(offset), self.row_count)
 
-    def _split(self, terms: list[Term], kinks: Array, spending: list[list[tuple[Array | slice, Array]]], spent: Array) -> None:
+    def _split(
+        self, terms: list[Term], kinks: Array, spending: list[list[tuple[Array | slice, Array]]], spent: Array
+    ) -> None:
         """Each coefficient under a folded budget keeps its part above the kink; a new variable takes the rest."""
         self.split = split = np.unique(np.concatenate([term.map.columns[term.map.values != 0] for term in terms]))
         self._kinks = kink = kinks[split]
@@ -128,12 +152,16 @@ class Polyhedral:
             rates = np.zeros(self.m)
             rates[term.map.columns] = term.strength[0] * np.abs(term.map.values)
             spending[term.budget] += [(split, rates[split]), (parts, -rates[split])]
-            spent[term.budget] += term.strength[0] * np.abs(term.map.offset[term.map.values == 0]).sum() - rates[split] @ kink
+            spent[term.budget] += (
+                term.strength[0] * np.abs(term.map.offset[term.map.values == 0]).sum() - rates[split] @ kink
+            )
 
     def _add_term(self, term: Term, spending: list[list[tuple[Array | slice, Array]]]) -> list[slice]:
         of, count, strength = term.map, len(term.map), term.strength[:, None]
         if not isinstance(term.atom, L1):
-            top = self._add_variables(Costs.of(1, 0.0, slope=strength * (term.budget is None)), lambda x: term.atom.value(of(x[None])))
+            top = self._add_variables(
+                Costs.of(1, 0.0, slope=strength * (term.budget is None)), lambda x: term.atom.value(of(x[None]))
+            )
             if term.budget is not None:
                 spending[term.budget].append((top, strength[0]))
             return [
@@ -145,7 +173,11 @@ class Polyhedral:
         above = self._add_variables(Costs.of(count, lower=0.0), lambda x: np.maximum(of(x[None])[0], 0))
         below = self._add_variables(Costs.of(count, upper=0.0), lambda x: np.minimum(of(x[None])[0], 0))
         spending[term.budget] += [(above, strength[0]), (below, -strength[0])]
-        return [self._add_rows(of.dense, of.offset, Costs.of(count, 0.0, 0.0), [(above, -np.eye(count)), (below, -np.eye(count))])]
+        return [
+            self._add_rows(
+                of.dense, of.offset, Costs.of(count, 0.0, 0.0), [(above, -np.eye(count)), (below, -np.eye(count))]
+            )
+        ]
 
     def _assemble(self) -> None:
         m, data = self.m, self.problem.data
@@ -163,12 +195,17 @@ class Polyhedral:
         self.column, self.lengths, self.sizes = np.arange(m), data.size, data.extent
         if self.count > m:
             self.column = np.concatenate([self.column, self.split, np.full(self.count - m - len(self.split), m)])
-            self.lengths, self.sizes = np.append(data.size, 0.0)[self.column], np.append(data.extent, np.inf)[self.column]
+            self.lengths, self.sizes = (
+                np.append(data.size, 0.0)[self.column],
+                np.append(data.extent, np.inf)[self.column],
+            )
             # A variable with no column is as stiff as the softest of the rows that tie it to the coefficients.
             own = self.column == m
             softness = (np.abs(self.matrix) / self.sizes).max(axis=1, initial=0.0)
             softness[self._budget_rows] = 0
-            self.sizes[own] = 1 / or_else((np.abs(self.matrix[:, own]) * softness[:, None]).max(axis=0, initial=0.0), 1.0)
+            self.sizes[own] = 1 / or_else(
+                (np.abs(self.matrix[:, own]) * softness[:, None]).max(axis=0, initial=0.0), 1.0
+            )
 
     def lift(self, point: Array) -> Array:
         """The variables at a point."""
@@ -197,8 +234,11 @@ class Polyhedral:
                 part = points[:, self.split]
                 near = np.abs(part - bound[:, self.split]) <= 2 * EPS * (np.abs(self._kinks) + np.abs(part))
                 points[:, self.split] = np.where(near, bound[:, self.split], part)
-        terms = {position: sum(multipliers[:, rows] for rows in parts) for position, parts in self._term_rows.items()}
+        terms = {
+            position: np.sum([multipliers[:, rows] for rows in parts], axis=0)
+            for position, parts in self._term_rows.items()
+        }
         for position, term in enumerate(problem.terms):
             if not term.folded and not term.atom.polyhedral:
                 terms[position] = term.strength[:, None] * term.map(points)
-        return Solution(points, multipliers[:, self._constraint_rows], multipliers[:, self._budget_rows], terms)  # type: ignore[arg-type]
+        return Solution(points, multipliers[:, self._constraint_rows], multipliers[:, self._budget_rows], terms)

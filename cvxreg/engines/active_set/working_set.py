@@ -60,18 +60,18 @@ class _Curvature:
             return data.gram()
         if data.has_gram or not isinstance(data, Dense):
             return data.gram(columns)
-        if data.n > data.m and (4 * len(columns) > data.m and data.n * data.m > 2**21 or 2 * len(columns) > data.m):
+        if data.n > data.m and ((4 * len(columns) > data.m and data.n * data.m > 2**21) or 2 * len(columns) > data.m):
             data.gram()
             return data.gram(columns)
         # Reuse the entries of the columns that stay.
         slots = self._slot[columns]
         new = np.flatnonzero(slots < 0)
         if len(new) == len(columns):
-            block = np.ascontiguousarray(data.weighted(columns).T)
+            block = data.transposed(columns)
             gram = block @ block.T
         else:
             block, gram = self._block.take(slots, axis=0), self._gram.take(slots, axis=0).take(slots, axis=1)
-            block[new] = fresh = data.weighted(columns[new]).T
+            block[new] = fresh = data.transposed(columns[new])
             gram[new] = entries = fresh @ block.T
             gram[:, new] = entries.T
         self._slot[:] = -1
@@ -85,7 +85,9 @@ def _run_kernel(
 ) -> Outcome:  # fmt: skip
     """Solve for the chosen variables, the others held where `start` has them."""
     count, k, m = members.stop - members.start, form.row_count, len(chosen)
-    require_memory(3 * m * m + 2 * m * k, f"An active set of {m:,} coefficients", "Use a stronger penalty or fewer columns.")
+    require_memory(
+        3 * m * m + 2 * m * k, f"An active set of {m:,} coefficients", "Use a stronger penalty or fewer columns."
+    )
     whole = m == form.count
     picked = slice(None) if whole else chosen
     shared = max(len(of_members(field, members)) for field in (*form.costs, *form.row_costs))
@@ -125,9 +127,19 @@ def _at_rest(form: Polyhedral, values: Array, members: slice) -> Array:
     return inside & ((values == form.costs.kink[0]) | (values == lower[0]) | (values == upper[0]))
 
 
-def _descents(form: Polyhedral, smooth: Quadratic, members: slice, gradients: Array, values: Array, inside: Array, seeking: bool = False) -> tuple[Array, Array]:
+def _descents(
+    form: Polyhedral,
+    smooth: Quadratic,
+    members: slice,
+    gradients: Array,
+    values: Array,
+    inside: Array,
+    seeking: bool = False,
+) -> tuple[Array, Array]:
     costs = form.costs
-    lower, upper, weight, slope, ridge = (of_members(f, members) for f in (costs.lower, costs.upper, costs.weight, costs.slope, costs.ridge))
+    lower, upper, weight, slope, ridge = (
+        of_members(f, members) for f in (costs.lower, costs.upper, costs.weight, costs.slope, costs.ridge)
+    )
     if seeking:
         weight = np.zeros((1, form.count))
     elif slope.any() or ridge.any():
@@ -151,7 +163,17 @@ def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, car
     cheap_gram = count > 1 and smooth.data is not None and smooth.data.has_gram
     if form.count <= _ALL_AT_ONCE * (1 + cheap_gram) or (many_targets and tall and form.count <= 10 * count):
         gradients = form.on_variables(smooth.gradient(smooth.origin[None].repeat(len(smooth.slope), axis=0)))
-        return _run_kernel(form, smooth, curvature, np.arange(form.count), slice(0, count), values, form.lift(smooth.origin), gradients, run)
+        return _run_kernel(
+            form,
+            smooth,
+            curvature,
+            np.arange(form.count),
+            slice(0, count),
+            values,
+            form.lift(smooth.origin),
+            gradients,
+            run,
+        )
 
     result = Outcome(np.empty((count, form.count)), np.zeros((count, form.row_count)), np.zeros((count, 3)))
     values = np.minimum(np.maximum(values, form.costs.lower[0]), form.costs.upper[0])
@@ -168,7 +190,9 @@ def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, car
         if steepest is None:
             # Look ahead: take the variables that are nearest to descending at the last of these members.
             inside = moving
-            steepest, _ = _descents(form, smooth, slice(members.stop - 1, members.stop), gradient + pull, values, inside)
+            steepest, _ = _descents(
+                form, smooth, slice(members.stop - 1, members.stop), gradient + pull, values, inside
+            )
             inside[_largest(steepest, batch, -np.inf if count > 1 else 0.0)] = True
         else:
             inside |= moving

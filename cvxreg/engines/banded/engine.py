@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,26 +15,46 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
 
 _WIDEST = 30  # points spanned by one row
+_MOST_LONG = 12
 _TINY_DIAGONAL = 1e-30
 
 
 def _declines(problem: Problem) -> str | None:
-    if not problem.data.diagonal or not problem.is_qp or problem.budgets or any(isinstance(t.atom, Linf) for t in problem.terms):
+    if (
+        not problem.data.diagonal
+        or not problem.is_qp
+        or problem.budgets
+        or any(isinstance(t.atom, Linf) for t in problem.terms)
+    ):
         return "it takes only X=None with l1, ridge and linear constraints"
-    for of in (problem.rows.map, *(term.map for term in problem.terms)):
-        if (of.row_maximum(of.columns.astype(np.float64))[of.rows] - of.columns).max(initial=0) > _WIDEST:
-            return f"each of its rows may span at most {_WIDEST} neighbouring points"
+    maps = (problem.rows.map, *(term.map for term in problem.terms))
+    if sum(int(_long_rows(of.csr).sum()) for of in maps) > _MOST_LONG:
+        return f"all but {_MOST_LONG} of its rows must span at most {_WIDEST} neighbouring points"
     return None
+
+
+def _long_rows(matrix: Any) -> Array:
+    long, filled = np.zeros(matrix.shape[0], dtype=bool), np.diff(matrix.indptr) > 0
+    if filled.any():
+        starts = matrix.indptr[:-1][filled]
+        long[filled] = (
+            np.maximum.reduceat(matrix.indices, starts) - np.minimum.reduceat(matrix.indices, starts) > _WIDEST
+        )
+    return long
 
 
 class _System:
     """`[[H, A'], [A, −D]]`, with each row placed amid its points so that the matrix is banded.
 
     Unlike the normal equations, this form does not square the conditioning of a high-order difference.
+    A few long rows, such as a sum, stay out of the band and enter by their Schur complement.
     """
 
     def __init__(self, saddle: Saddle) -> None:
-        entries, self._points = saddle.matrix.tocoo(), len(saddle.slope)
+        long = _long_rows(saddle.matrix)
+        self._long, self._short = np.flatnonzero(long), np.flatnonzero(~long) if long.any() else slice(None)
+        self._border = saddle.matrix[self._long].toarray()
+        entries, self._points = saddle.matrix[self._short].tocoo(), len(saddle.slope)
         count = entries.shape[0]
         middle = np.bincount(entries.row, entries.col, count) / np.maximum(np.bincount(entries.row, minlength=count), 1)
         self._order = np.argsort(np.concatenate([np.arange(self._points), middle + 0.01]), kind="stable")
@@ -48,7 +69,7 @@ class _System:
         from cvxreg.engines.banded import kernel
 
         self._work[:] = self._band
-        self._work[:, self._half] = np.concatenate([top, -bottom]).take(self._order)
+        self._work[:, self._half] = np.concatenate([top, -bottom[self._short]]).take(self._order)
         kernel.factor(self._work, self._pivots)
 
         def solve(first: Array, second: Array) -> tuple[Array, Array]:
@@ -57,11 +78,29 @@ class _System:
             vector = vector.take(self._place)
             return vector[: self._points], vector[self._points :]
 
-        return solve
+        if not len(self._long):
+            return solve
+        nothing = np.zeros(len(self._order) - self._points)
+        per_x, per_v = map(np.array, zip(*(solve(row, nothing) for row in self._border)))
+        complement = self._border @ per_x.T + np.diag(bottom[self._long])
+        scale = 1 / np.sqrt(np.abs(complement.diagonal()))
+        inverse = np.linalg.pinv(complement * scale * scale[:, None]) * scale * scale[:, None]
+
+        def solve_with_border(first: Array, second: Array) -> tuple[Array, Array]:
+            x, short = solve(first, second[self._short])
+            v = np.empty(len(second))
+            v[self._long] = long = inverse @ (self._border @ x - second[self._long])
+            v[self._short] = short - long @ per_v
+            return x - long @ per_x, v
+
+        return solve_with_border
 
 
 def _residuals(saddle: Saddle, x: Array, v: Array) -> tuple[Array, Array]:
-    return saddle.curvature * x + saddle.slope + saddle.transposed @ v, saddle.matrix @ x - saddle.centre - saddle.softness * v
+    return (
+        saddle.curvature * x + saddle.slope + saddle.transposed @ v,
+        saddle.matrix @ x - saddle.centre - saddle.softness * v,
+    )
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
@@ -97,7 +136,11 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
             dx, dv = solve(-dual, np.bincount(row, sign * target / room, count) - z)
             d_room = -sign * dv[row]
             d_push = target / room - push - ratio * d_room
-            length = 1 / max(float((-d_room / room).max(initial=0)), float((-d_push / push).max(initial=0)), 0.995 if correcting else 1.0)
+            length = 1 / max(
+                float((-d_room / room).max(initial=0)),
+                float((-d_push / push).max(initial=0)),
+                0.995 if correcting else 1.0,
+            )
             if not correcting:
                 reached = (room + length * d_room) @ (push + length * d_push) / max(len(row), 1)
                 target = mean * (reached / (mean + 1e-300)) ** 3 - d_room * d_push
@@ -109,7 +152,9 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return saddle.solution(x, v, ~loose & (saddle.softness == 0) & (np.abs(z) < 1e-8))
 
 
-def _on_face(saddle: Saddle, system: _System, x: Array, v: Array, row: Array, end: Array, at_end: Array) -> Solution | None:
+def _on_face(
+    saddle: Saddle, system: _System, x: Array, v: Array, row: Array, end: Array, at_end: Array
+) -> Solution | None:
     """Hold these multipliers at their ends and make the other rows exact; correct the guess a few times."""
     held = np.full(len(v), np.nan)
     held[row[at_end]] = end[at_end]
@@ -127,7 +172,9 @@ def _on_face(saddle: Saddle, system: _System, x: Array, v: Array, row: Array, en
         beyond = np.maximum(trial_v - saddle.high, saddle.low - trial_v) > 1e-14 * (1 + np.abs(trial_v))
         pulled_in = np.where(held == saddle.high, z < -noise, (held == saddle.low) & (z > noise))
         if not (beyond.any() or pulled_in.any()):
-            exact = np.abs(z * free).max(initial=0) <= noise and np.abs(dual).max() <= 1e-13 * (1 + np.abs(trial_v).max(initial=0) + np.abs(saddle.slope).max())
+            exact = np.abs(z * free).max(initial=0) <= noise and np.abs(dual).max() <= 1e-13 * (
+                1 + np.abs(trial_v).max(initial=0) + np.abs(saddle.slope).max()
+            )
             return saddle.solution(trial_x, trial_v, free & (saddle.softness == 0)) if exact else None
         if beyond.sum() + pulled_in.sum() > 10 + len(v) / 100:
             break
@@ -135,4 +182,6 @@ def _on_face(saddle: Saddle, system: _System, x: Array, v: Array, row: Array, en
     return None
 
 
-BANDED = Engine("banded", "an interior point on banded systems, finished by exact solves", one_by_one(_solve), _declines)
+BANDED = Engine(
+    "banded", "an interior point on banded systems, finished by exact solves", one_by_one(_solve), _declines
+)

@@ -41,7 +41,15 @@ class Saddle:
         if loss.quadratic:
             curvature, slope = curvature + data.mean, slope + data.mean * (self.origin - y)
         else:
-            add("loss", identity, data.mean > 0, y, -data.mean * loss.high, -data.mean * loss.low, loss.width / or_else(data.mean, 1.0))
+            add(
+                "loss",
+                identity,
+                data.mean > 0,
+                y,
+                -data.mean * loss.high,
+                -data.mean * loss.low,
+                loss.width / or_else(data.mean, 1.0),
+            )
         add("kinks", identity, costs.weight[0] > 0, costs.kink, -costs.weight[0], costs.weight[0])
         for target, matrix, lower, upper in (
             ("bounds", identity, costs.lower[0], costs.upper[0]),
@@ -56,7 +64,9 @@ class Saddle:
                 add(position, term.map.csr, everything, -term.map.offset, *ends)
 
         matrix = sparse.vstack([part[0] for part in self._parts] or [sparse.csr_array((0, data.n))], format="csr")
-        self.raw_centre, low, high, softness = (np.concatenate([part[k] for part in self._parts] or [np.zeros(0)]) for k in range(1, 5))
+        self.raw_centre, low, high, softness = (
+            np.concatenate([part[k] for part in self._parts] or [np.zeros(0)]) for k in range(1, 5)
+        )
         self.raw_matrix, self.lengths = matrix, or_else(np.sqrt(matrix.power(2).sum(axis=1)), 1.0)
         self.matrix = sparse.csr_array(sparse.diags_array(1 / self.lengths) @ matrix)
         self.transposed = self.matrix.T.tocsr()
@@ -72,7 +82,9 @@ class Saddle:
         counts, first = np.diff(matrix.indptr), np.minimum(matrix.indptr[:-1], max(matrix.nnz - 2, 0))
         joined = np.zeros(len(point), dtype=bool)
         if (pairs := first[tight & (counts == 2) & (self.raw_centre == 0)]).size:
-            ties = (matrix.data[pairs] == -matrix.data[pairs + 1]) & (np.abs(matrix.indices[pairs + 1] - matrix.indices[pairs]) == 1)
+            ties = (matrix.data[pairs] == -matrix.data[pairs + 1]) & (
+                np.abs(matrix.indices[pairs + 1] - matrix.indices[pairs]) == 1
+            )
             joined[np.maximum(matrix.indices[pairs], matrix.indices[pairs + 1])[ties]] = True
         run = np.cumsum(~joined) - 1
         levels, fixed = point[~joined], np.flatnonzero(tight & (counts == 1))

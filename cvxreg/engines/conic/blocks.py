@@ -64,14 +64,18 @@ def _response(step: Step, sigma: Array) -> Response:
 class LossBlock(Block):
     """`z` is the fitted value less the target."""
 
-    def __init__(self, problem: Problem, matrix: Any, offset: Array, weights: Array, residual: float, v: Array | None) -> None:
+    def __init__(
+        self, problem: Problem, matrix: Any, offset: Array, weights: Array, residual: float, v: Array | None
+    ) -> None:
         super().__init__(matrix, offset, or_else(weights, 1.0) / residual, v)
         self._loss, self._weights, self.smooth = problem.loss, weights, problem.loss.width > 0
         self.most_stiffening = 1e9
 
     def respond(self, z: Array) -> Response:
         loss, weights = self._loss, self._weights
-        slope, stiffness = (weights / loss.width * z, weights / loss.width) if self.smooth else (self.v + self.sigma * z, self.sigma)
+        slope, stiffness = (
+            (weights / loss.width * z, weights / loss.width) if self.smooth else (self.v + self.sigma * z, self.sigma)
+        )
         if loss.quadratic:
             return Response(slope, stiffness)
         force = np.clip(slope, -loss.high * weights, -loss.low * weights)
@@ -84,7 +88,9 @@ class Interval(Block):
         self._map, self._lower, self._upper = of, lower, upper
 
     def respond(self, z: Array) -> Response:
-        force = np.maximum(self.v + self.sigma * (z - self._upper), 0) + np.minimum(self.v + self.sigma * (z - self._lower), 0)
+        force = np.maximum(self.v + self.sigma * (z - self._upper), 0) + np.minimum(
+            self.v + self.sigma * (z - self._lower), 0
+        )
         return Response(force, self.sigma * ((force != 0) | (self._lower == self._upper)))
 
     def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
@@ -161,7 +167,9 @@ class BudgetBlock(Block):
                 return high
         else:
             low = 0.999 * high if self._overspent(t, 0.999 * high) > 0 else 0.0
-        return brentq(lambda price: self._overspent(t, price), low, high, xtol=1e-300, rtol=1e-15, maxiter=200, disp=False)
+        return brentq(
+            lambda price: self._overspent(t, price), low, high, xtol=1e-300, rtol=1e-15, maxiter=200, disp=False
+        )
 
     def respond(self, z: Array) -> Response:
         t = self.v + self.sigma * z

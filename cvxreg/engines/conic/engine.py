@@ -56,34 +56,52 @@ class _Lagrangian:
         self.prices = start.prices.copy()
 
         def known(position: int) -> Array:
-            return forces.get(position, start.terms[position][0] if position in start.terms else np.zeros(len(problem.terms[position].map)))
+            return forces.get(
+                position,
+                start.terms[position][0] if position in start.terms else np.zeros(len(problem.terms[position].map)),
+            )
 
         # A budget with a custom term acts as penalties at the solver's price, plus a row that holds its tangent.
         priced = {term.budget for term in problem.terms if isinstance(term.atom, Custom)} | {None}
         for position, term in enumerate(problem.terms):
             if term.budget in priced and (strength := float(term.price(self.prices)[0])) > 0:
                 custom = isinstance(term.atom, Custom)
-                block = Tangent(term, start.points[0], hold * stiffness, known(position)) if custom else Penalty(term, strength, stiffness, known(position))
+                block = (
+                    Tangent(term, start.points[0], hold * stiffness, known(position))
+                    if custom
+                    else Penalty(term, strength, stiffness, known(position))
+                )
                 self.blocks.append(block)
                 self.terms[position] = block, slice(None)
         for k, limit in enumerate(problem.limits[0]):
             own = [i for i, term in enumerate(problem.terms) if term.budget == k]
             if own and k not in priced and limit < np.inf:
                 v = np.concatenate([known(i) for i in own])
-                budget = self.budgets[k] = BudgetBlock([problem.terms[i] for i in own], limit, stiffness, v, self.prices[0, k])
+                budget = self.budgets[k] = BudgetBlock(
+                    [problem.terms[i] for i in own], limit, stiffness, v, self.prices[0, k]
+                )
                 self.blocks.append(budget)
                 self.terms |= {i: (budget, rows) for i, (_, rows) in zip(own, budget.parts)}
         self.tangents: dict[int, Interval] = {}
         for k in (k for k in priced if k is not None and self.prices[0, k] > 0):
             row = sum(known(i) @ term.map.matrix for i, term in enumerate(problem.terms) if term.budget == k)
-            target = row @ start.points[0] + self.prices[0, k] * (problem.limits[0, k : k + 1] - problem.spent(start.points)[0, k])
-            if abs(target[0] - row @ start.points[0]) < 1e-4 * np.abs(row) @ self.scales.reach and self.prices[0, k] * abs(problem.limits[0, k]) > 1e-9 * self.scales.objective:
+            target = row @ start.points[0] + self.prices[0, k] * (
+                problem.limits[0, k : k + 1] - problem.spent(start.points)[0, k]
+            )
+            if (
+                abs(target[0] - row @ start.points[0]) < 1e-4 * np.abs(row) @ self.scales.reach
+                and self.prices[0, k] * abs(problem.limits[0, k]) > 1e-9 * self.scales.objective
+            ):
                 of = Affine(np.zeros(data.m, np.intp), np.arange(data.m), np.asarray(row), np.zeros(1), data.m, False)
                 self.blocks.append(self.tangents.setdefault(k, Interval(of, target, target, stiffness, None)))
         lower, upper = problem.box[0][0], problem.box[1][0]
         if (columns := np.flatnonzero(np.isfinite(lower) | np.isfinite(upper))).size:
             of = Affine.picking(columns, data.m)
-            self.blocks.append(Interval(of, lower[columns], upper[columns], stiffness, forces["box"][columns] if "box" in forces else None))
+            self.blocks.append(
+                Interval(
+                    of, lower[columns], upper[columns], stiffness, forces["box"][columns] if "box" in forces else None
+                )
+            )
         self.rows = Interval(problem.rows.map, problem.rows.lower[0], problem.rows.upper[0], stiffness, start.rows[0])
         if len(problem.rows):
             self.blocks.append(self.rows)
@@ -99,19 +117,27 @@ class _Lagrangian:
             gradient = sum((r.force @ block.matrix for block, r in zip(blocks, responses)), spring * (x - anchor))
             step = -self.system.solve(blocks, responses, spring, gradient)
             dzs, gain = [block.matrix @ step for block in blocks], -float(gradient @ step)
-            pending = sum(float(((r.force - b.v) ** 2 / b.sigma).sum()) for b, r in zip(blocks, responses) if not b.smooth)
+            pending = sum(
+                float(((r.force - b.v) ** 2 / b.sigma).sum()) for b, r in zip(blocks, responses) if not b.smooth
+            )
             if not gain > max(1e-21 * self.scales.objective, 1e-5 * pending) or run.clock.expired:
                 return self._last_step(x, step, responses, dzs)
             x = x + step * self._length(zs, dzs, float(spring * (x - anchor) @ step), float(spring * step @ step), gain)
         return x, [block.respond(block.matrix @ x + block.offset).force for block in blocks]
 
-    def _last_step(self, x: Array, step: Array, responses: list[Response], dzs: list[Array]) -> tuple[Array, list[Array]]:
+    def _last_step(
+        self, x: Array, step: Array, responses: list[Response], dzs: list[Array]
+    ) -> tuple[Array, list[Array]]:
         """Moving the forces linearly with the step cancels the rounding that a stiff σ puts into them."""
         for k, budget in self.budgets.items():
-            self.prices[0, k] = budget.price and budget.price + budget.price_slope @ dzs[self.blocks.index(budget)]
+            self.prices[0, k] = (
+                budget.price + float(budget.price_slope @ dzs[self.blocks.index(budget)]) if budget.price else 0.0
+            )
         return x + step, [response.force + response.change(dz) for response, dz in zip(responses, dzs)]
 
-    def _length(self, zs: list[Array], dzs: list[Array], spring_slope: float, spring_curvature: float, gain: float) -> float:
+    def _length(
+        self, zs: list[Array], dzs: list[Array], spring_slope: float, spring_curvature: float, gain: float
+    ) -> float:
         """Where the derivative along the step is near zero. Values would be too noisy to compare."""
         from scipy.optimize import brentq
 
@@ -120,7 +146,7 @@ class _Lagrangian:
         def derivative(length: float) -> float:
             if length not in known:
                 forces = (block.respond(z + length * dz).force @ dz for block, z, dz in zip(self.blocks, zs, dzs))
-                value = sum(forces, spring_slope + length * spring_curvature)
+                value = float(sum(forces)) + spring_slope + length * spring_curvature
                 known[length] = 0.0 if abs(value) <= 0.05 * gain else value
             return known[length]
 
@@ -160,15 +186,22 @@ class _Stiffening:
 
     def __init__(self, block: Block, reach: Array, factor: float) -> None:
         self.block, self._sizes, self._errors = block, abs(block.matrix), np.full(len(block.v), np.inf)
-        self._floor = 1e-3 / (self._sizes.astype(bool) @ (1 / reach) + TINY) * (self._sizes @ np.ones(len(reach))) if isinstance(block, Interval) else 1e-3 * (self._sizes @ reach)
+        # Rows near 0 are judged against a share of their reach: an interval's, that of its stiffest column.
+        self._floor = 1e-3 * (self._sizes @ reach)
+        if isinstance(block, Interval):
+            self._floor = 1e-3 * (self._sizes @ np.ones(len(reach))) / (self._sizes.astype(bool) @ (1 / reach) + TINY)
         block.sigma = factor * block.natural
 
     def update(self, x: Array, force: Array) -> float:
         block = self.block
-        errors = np.abs(force - block.v) / (block.sigma * (self._sizes @ np.abs(x) + self._floor + np.abs(block.offset) + TINY))
+        errors = np.abs(force - block.v) / (
+            block.sigma * (self._sizes @ np.abs(x) + self._floor + np.abs(block.offset) + TINY)
+        )
         factors, worst = block.sigma / block.natural, float(errors.max())
         if worst > 1e-14 and (factors.min() < 1e5 or worst > 0.03 * self._errors.max()):
-            factors = np.maximum(factors, np.minimum(factors * np.where(factors < 1e8, 10, 1000), block.most_stiffening))
+            factors = np.maximum(
+                factors, np.minimum(factors * np.where(factors < 1e8, 10, 1000), block.most_stiffening)
+            )
         if isinstance(block, Interval):
             # A row between soft columns may be what ties stiff ones together, and must then be as stiff as they.
             factors[(factors >= 1e8) & (errors > np.maximum(0.3 * self._errors, 1e-11)) & (factors < 1e40)] *= 100
@@ -176,7 +209,9 @@ class _Stiffening:
         return worst
 
 
-def solve_from(problem: Problem, start: Solution, run: Run, forces: dict[object, Array] | None = None, hold: float = 1.0) -> Solution:
+def solve_from(
+    problem: Problem, start: Solution, run: Run, forces: dict[object, Array] | None = None, hold: float = 1.0
+) -> Solution:
     """`forces` are a solver's multipliers for the folded terms and the `"box"`, which mark a start as close.
 
     `hold` scales the springs that keep custom terms near the start.
@@ -184,14 +219,21 @@ def solve_from(problem: Problem, start: Solution, run: Run, forces: dict[object,
     lagrangian = _Lagrangian(problem, start, forces or {}, hold)
     reach, x = lagrangian.scales.reach, start.points[0].copy()
     x[-1] -= lagrangian.lean @ x
-    stiffened = [_Stiffening(block, reach, 3.0 if forces is None else 1e3) for block in lagrangian.blocks if not block.smooth]
+    stiffened = [
+        _Stiffening(block, reach, 3.0 if forces is None else 1e3) for block in lagrangian.blocks if not block.smooth
+    ]
     spring, best, idle = 1e-3 if forces is None else 1e-6, np.inf, 0
     for _ in range(_ROUNDS):
         before = x
         x, found = lagrangian.minimise(x, spring * lagrangian.stiffness, run)
         force = dict(zip(lagrangian.blocks, found))
         # The spring's pull is what stationarity lacks, and the blocks' errors are what feasibility lacks.
-        worst = max([float(np.abs(spring * (x - before) / reach).max()), *(part.update(x, force[part.block]) for part in stiffened)])
+        worst = max(
+            [
+                float(np.abs(spring * (x - before) / reach).max()),
+                *(part.update(x, force[part.block]) for part in stiffened),
+            ]
+        )
         best, idle = min(best, worst), 0 if worst < 0.7 * best else idle + 1
         if worst <= 2e-15 or idle >= (2 if best < 1e-13 else 25) or run.clock.expired or not np.isfinite(worst):
             break
@@ -203,4 +245,6 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return solve_from(problem, start or resting(problem, None), run)
 
 
-CONIC = Engine("conic", "the method of multipliers, with semismooth Newton steps", one_by_one(_solve), _declines, _suits)
+CONIC = Engine(
+    "conic", "the method of multipliers, with semismooth Newton steps", one_by_one(_solve), _declines, _suits
+)

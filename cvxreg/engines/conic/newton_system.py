@@ -71,7 +71,9 @@ class SparseSystem:
                 add((response.ridge @ block.matrix)[None], 1.0)
         rows, sign = np.vstack(long_rows), np.concatenate(signs)
         shift = 1e-14 * hessian.diagonal() + 1e-13 * np.einsum("ij,ij->j", rows, rows)
-        factor = splu(sparse.csc_array(hessian + sparse.diags_array(shift)), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0)
+        factor = splu(
+            sparse.csc_array(hessian + sparse.diags_array(shift)), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0
+        )
         if not len(rows):
             return factor.solve(right)
         # Woodbury's identity, refined once since it cancels where the sparse part is weak.

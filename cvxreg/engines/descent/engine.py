@@ -20,7 +20,7 @@ from cvxreg.runtime.threads import in_threads, spans
 _DEPTH = 5  # sweeps between extrapolations
 _MOST_SWEEPS = 3000
 _LARGEST_GROUP = 200
-_LARGE_SUPPORT = 700  # from about here on, sweeps beat updating a Cholesky factor one column at a time
+_LARGE_SUPPORT = 550  # from about here on, sweeps beat updating a Cholesky factor one column at a time
 
 
 def not_separable(problem: Problem) -> str | None:
@@ -40,11 +40,10 @@ def not_separable(problem: Problem) -> str | None:
 
 
 def suits(problem: Problem) -> bool:
-    data = problem.data
-    if not problem.is_qp:
-        return True
-    dense_solution = any(term.atom.degree == 2 for term in problem.terms)
-    return (data.m if dense_solution else min(data.n, data.m)) > _LARGE_SUPPORT
+    """Along a path the active-set engine keeps its factor, so it holds its own to larger supports."""
+    data, dense_solution = problem.data, any(term.atom.degree == 2 for term in problem.terms)
+    largest_support = data.m if dense_solution else min(data.n, data.m)
+    return not problem.is_qp or largest_support > _LARGE_SUPPORT * (1 if problem.count == 1 else 2)
 
 
 class _Blocks:
@@ -96,7 +95,7 @@ class _Working:
         table, scale, weights = np.zeros((10, len(columns))), blocks.scale[columns], data.row_weights
         if isinstance(data, Sparse):
             part, height, on_rows = data.by_column[:, columns], data.n, True
-            table[kernel.LEAN], table[kernel.MEAN] = data.lean[columns] / scale, data.column_means()[columns] / scale
+            table[kernel.LEAN], table[kernel.MEAN] = (data.lean[columns] / scale, data.column_means()[columns] / scale)
             values = part.data * (np.sqrt(weights[0]) if data.weights is None else np.sqrt(weights)[part.indices])
             if blocks.terms:
                 values /= np.repeat(scale, np.diff(part.indptr))
@@ -104,15 +103,22 @@ class _Working:
             matrix = part.indptr.astype(np.intp), rows, values
         else:
             on_rows = not (data.n > 4 * len(columns) > 0 and (data.has_gram or data.n > 2000))
-            part = data.weighted(columns) if on_rows else np.vstack([data.factor(columns).root, np.zeros(len(columns))])
-            height = len(part)
-            matrix = np.arange(len(columns) + 1) * height, np.zeros(0, np.uint32), np.divide(part.T, scale[:, None], order="C").ravel()
+            if on_rows:
+                part = data.transposed(columns)
+            else:
+                part = np.ascontiguousarray(np.vstack([data.factor(columns).root, np.zeros(len(columns))]).T)
+            if blocks.terms:
+                part /= scale[:, None]
+            height = part.shape[1]
+            matrix = np.arange(len(columns) + 1) * height, np.zeros(0, np.uint32), part.ravel()
         edges = np.flatnonzero(np.diff(blocks.block[columns], prepend=-1, append=-1))
         grams, mass = np.empty(int((np.diff(edges) ** 2).sum())), float(weights.sum())
         kernel.block_grams(*matrix, table, mass, edges, np.zeros(height), grams)
         return _Working(chosen, columns, edges, matrix, table, mass, height, grams, on_rows)
 
-    def descend(self, origin: Array, guess: Array, radii: Array, enough: float, sweeps: int, run: Run) -> tuple[Array, Array, int]:
+    def descend(
+        self, origin: Array, guess: Array, radii: Array, enough: float, sweeps: int, run: Run
+    ) -> tuple[Array, Array, int]:
         """Sweep from `guess` until the largest force is below `enough`. SLOPE is the gradient at `origin`.
 
         Returns the point, the uncentred image of its move from the origin, and the sweeps that are left.
@@ -121,22 +127,43 @@ class _Working:
 
         table, x = self.table, guess.copy()
         iterates, images = np.empty((_DEPTH + 1, len(x))), np.empty((_DEPTH, self.height))
-        image, sums, spare = np.zeros(self.height), table[k.LEAN : k.MEAN + 1] @ (x - origin), np.empty((4, _LARGEST_GROUP))
+        image, sums, spare = (
+            np.zeros(self.height),
+            table[k.LEAN : k.MEAN + 1] @ (x - origin),
+            np.empty((4, _LARGEST_GROUP)),
+        )
         k.multiply(*self.matrix, x - origin, image)
 
         def cost(x: Array, image: Array) -> float:
             """Less its value at the origin, term by term, so that small gains do not drown."""
             lean, mean = table[k.LEAN : k.MEAN + 1] @ (step := x - origin)
-            total = (image @ image + lean * (lean * self.mass - 2 * mean)) / 2 + step @ (table[k.SLOPE] + table[k.RIDGE] * (x + origin) / 2)
+            total = (image @ image + lean * (lean * self.mass - 2 * mean)) / 2 + step @ (
+                table[k.SLOPE] + table[k.RIDGE] * (x + origin) / 2
+            )
             total += table[k.WEIGHT] @ (np.abs(x - table[k.KINK]) - np.abs(origin - table[k.KINK]))
             if radii.any():
-                new, old, change = np.add.reduceat([x * x, origin * origin, step * (x + origin)], self.edges[:-1], axis=1)
+                new, old, change = np.add.reduceat(
+                    [x * x, origin * origin, step * (x + origin)], self.edges[:-1], axis=1
+                )
                 total += radii @ (change / (np.sqrt(new) + np.sqrt(old) + TINY))
             return total
 
         while sweeps > 0 and not run.clock.expired:
             iterates[0], sweeps = x, sweeps - _DEPTH
-            worst = k.sweep(*self.matrix, table, self.mass, self.edges, radii, self.grams, x, image, sums, spare, iterates[1:], images)
+            worst = k.sweep(
+                *self.matrix,
+                table,
+                self.mass,
+                self.edges,
+                radii,
+                self.grams,
+                x,
+                image,
+                sums,
+                spare,
+                iterates[1:],
+                images,
+            )
             if not worst > enough or sweeps <= 0:
                 break
             # The mix of the last iterates whose steps cancel best; a coefficient that stayed put stays exact.
@@ -154,16 +181,21 @@ def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: R
     """Minimise `smooth` plus the problem's terms, each member from the ones before."""
     from cvxreg.engines.descent import kernel as k
 
-    data, solution, blocks, costs = smooth.data, resting(problem, start), _Blocks(problem), Separable.of(problem)
+    data, solution, blocks, costs = (smooth.data, resting(problem, start), _Blocks(problem), Separable.of(problem))
     assert data is not None
     scale, size, working = blocks.scale, problem.data.extent / blocks.scale, None
-    root_sizes, root_weights = np.sqrt(np.bincount(blocks.block))[blocks.block], np.sqrt(or_else(data.row_weights, np.inf))
+    root_sizes, root_weights = (
+        np.sqrt(np.bincount(blocks.block))[blocks.block],
+        np.sqrt(or_else(data.row_weights, np.inf)),
+    )
     # The gap is first order in the force left on a column. At the default tolerance go on to rounding.
     enough = run.tol / 2 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
     x, slope = solution.points[0] * scale, None
     for member in range(problem.count):
         one = slice(member, member + 1)
-        lower, upper, weight, ridge, tilt = (of_members(f, one)[0] for f in (costs.lower, costs.upper, costs.weight, costs.ridge, costs.tilt))
+        lower, upper, weight, ridge, tilt = (
+            of_members(f, one)[0] for f in (costs.lower, costs.upper, costs.weight, costs.ridge, costs.tilt)
+        )
         table = np.array([lower * scale, upper * scale, costs.kink * scale, weight / scale, ridge / scale**2])
         radii, noise = blocks.radii(member), size * (of_members(smooth.scale, one)[0] + TINY)
         unit = table[k.WEIGHT] + radii[blocks.block] / root_sizes
@@ -173,7 +205,11 @@ def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: R
             slope = smooth.gradient((x / scale)[None], one)[0]
         guess, sweeps = x, _MOST_SWEEPS
         if member > 1 and len(smooth.slope) == 1:
-            guess = np.clip(_predicted(solution.points[max(member - 3, 0) : member] * scale, table[k.KINK]), table[k.LOWER], table[k.UPPER])
+            guess = np.clip(
+                _predicted(solution.points[max(member - 3, 0) : member] * scale, table[k.KINK]),
+                table[k.LOWER],
+                table[k.UPPER],
+            )
         while True:
             gradient = (slope + tilt) / scale
             force, moving = _forces(blocks, table, radii, x, gradient + table[k.RIDGE] * x)
@@ -182,22 +218,38 @@ def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: R
             if not worst > enough or sweeps <= 0 or run.clock.expired:
                 break
             waking = np.flatnonzero((scores > enough) & ~moving)
-            if len(waking) > (most := max(100, int(moving.sum()))):
+            if len(waking) > (most := max(100, 2 * int(moving.sum()), min(len(waking), data.n) // 10)):
                 waking = waking[np.argpartition(scores[waking], -most)[-most:]]
             wanted = moving.copy()
             wanted[waking] = True
             if working is None or (wanted & ~working.chosen).any() or working.chosen.sum() > 1.3 * wanted.sum() + 10:
                 if problem.count > 1:  # take in those that will wake next, so that the set lasts a few members
-                    wanted |= blocks.norms(_forces(blocks, table * [[1], [1], [1], [0.93], [1]], 0.93 * radii, x, gradient)[0]) > 0 if member else wanted
+                    wanted |= (
+                        blocks.norms(
+                            _forces(blocks, table * [[1], [1], [1], [0.93], [1]], 0.93 * radii, x, gradient)[0]
+                        )
+                        > 0
+                        if member
+                        else wanted
+                    )
                 working = _Working.of(smooth, blocks, wanted)
             columns = working.columns
-            working.table[:5], working.table[k.SLOPE], working.table[k.SCALE] = table[:, columns], gradient[columns], unit[columns]
+            working.table[:5], working.table[k.SLOPE], working.table[k.SCALE] = (
+                table[:, columns],
+                gradient[columns],
+                unit[columns],
+            )
             unsettled = member == 0 and len(waking) > 0.02 * moving.sum()
-            goal, before, x = max(enough / 1.5, worst * (0.03 if unsettled else 1e-8)), x, x.copy()
-            x[columns], image, sweeps = working.descend(before[columns], guess[columns], radii[blocks.block[columns[working.edges[:-1]]]], goal, sweeps, run)
+            goal, before, x = max(enough / 1.5, worst * (0.05 if unsettled else 1e-8)), x, x.copy()
+            x[columns], image, sweeps = working.descend(
+                before[columns], guess[columns], radii[blocks.block[columns[working.edges[:-1]]]], goal, sweeps, run
+            )
             guess = x
             if working.on_rows:
-                slope = slope + data.adjoint((image / root_weights - working.table[k.LEAN] @ (x - before)[columns])[None])[0]
+                slope = (
+                    slope
+                    + data.adjoint((image / root_weights - working.table[k.LEAN] @ (x - before)[columns])[None])[0]
+                )
             else:
                 slope = smooth.gradient((x / scale)[None], one)[0]
         solution.points[member] = x / scale + 0.0
@@ -205,7 +257,9 @@ def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: R
         pull = -_separable_force(table, x, gradient + table[k.RIDGE] * x) * scale
         for position, term in blocks.terms.items():
             of = term.map
-            solution.terms[position][member] = np.divide(pull[of.columns], of.values, out=np.zeros(len(of)), where=of.values != 0)
+            solution.terms[position][member] = np.divide(
+                pull[of.columns], of.values, out=np.zeros(len(of)), where=of.values != 0
+            )
             own = np.sign(of.values) * (x * radii[blocks.block] / (blocks.norms(x)[blocks.block] + TINY))[of.columns]
             np.copyto(solution.terms[position][member], own, where=(blocks.norms(x) > 0)[blocks.block[of.columns]])
     return solution

@@ -43,7 +43,9 @@ def multiply(starts: Array, rows: Array, values: Array, x: Array, image: Array) 
 
 
 @vector_kernel
-def block_grams(starts: Array, rows: Array, values: Array, table: Array, mass: float, blocks: Array, image: Array, grams: Array) -> None:
+def block_grams(
+    starts: Array, rows: Array, values: Array, table: Array, mass: float, blocks: Array, image: Array, grams: Array
+) -> None:
     """Each block's Gram matrix, one after another. `image` comes and goes as zeros.
 
     STIFFNESS gets a diagonal above it, by Gershgorin's bound on the columns scaled to unit length.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from cvxreg.runtime.caching import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from cvxreg.errors import ModelError
 from cvxreg.language.convexity import check_convex
 from cvxreg.problem.atoms.base import Atom
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.caching import cached_property
 
 
 class Custom(Atom):

@@ -53,11 +53,21 @@ def _active_set(problem: Problem, at: Array) -> tuple[list[_Rows], Array]:
         spent[k] += strength * (np.sign(z) * ~on) @ of.offset
         if binding[k]:
             held.append(_Rows(of.csr[np.flatnonzero(on)], -of.offset[on], -strength, strength, term.budget))
-    for limits, of in ((problem.bounds, Affine.picking(problem.bounds.map.columns, width)), (problem.rows, problem.rows.map)):
+    for limits, of in (
+        (problem.bounds, Affine.picking(problem.bounds.map.columns, width)),
+        (problem.rows, problem.rows.map),
+    ):
         z, slack = of.linear(point)[0], _ON * of.magnitude(point)[0]
         low, high = z <= limits.lower[0] + slack, z >= limits.upper[0] - slack
         on = np.flatnonzero(low | high)
-        held.append(_Rows(of.csr[on], np.where(low, limits.lower[0], limits.upper[0])[on], np.where(low, -np.inf, 0)[on], np.where(high, np.inf, 0)[on]))
+        held.append(
+            _Rows(
+                of.csr[on],
+                np.where(low, limits.lower[0], limits.upper[0])[on],
+                np.where(low, -np.inf, 0)[on],
+                np.where(high, np.inf, 0)[on],
+            )
+        )
     for k in range(problem.budgets):  # last, so that their prices are the last multipliers
         target = problem.limits[0, k : k + 1] - spent[k] if binding[k] else np.zeros(1)
         held.append(_Rows(sparse.csr_array(slopes[k : k + 1] * binding[k]), target, 0.0, np.inf))
@@ -76,7 +86,10 @@ def closed_form(problem: Problem, at: Array) -> Array:
     if not (problem.loss.quadratic and problem.is_qp and all(term.atom.separable for term in problem.terms)):
         raise ModelError("there is a closed form only for squared loss with l1, ridge and linear constraints")
     held, slope = _active_set(problem, at)
-    equations, targets = sparse.vstack([rows.matrix for rows in held], format="csr"), np.concatenate([rows.targets for rows in held])
+    equations, targets = (
+        sparse.vstack([rows.matrix for rows in held], format="csr"),
+        np.concatenate([rows.targets for rows in held]),
+    )
     # Rows on one coefficient simply fix it.
     equations.eliminate_zeros()
     single, x = np.diff(equations.indptr) == 1, np.zeros(data.m)
@@ -84,19 +97,30 @@ def closed_form(problem: Problem, at: Array) -> Array:
     x[equations.indices[entries]] = targets[single] / equations.data[entries] + 0.0
     free = np.delete(np.arange(data.m), equations.indices[entries])
     if len(free) > _MOST_FREE or data.n * len(free) > _MOST_ENTRIES:
-        raise ModelError(f"the closed form is dense, and takes at most {_MOST_FREE:,} free columns and {_MOST_ENTRIES:.0e} entries")
+        raise ModelError(
+            f"the closed form is dense, and takes at most {_MOST_FREE:,} free columns and {_MOST_ENTRIES:.0e} entries"
+        )
     ridges = [(term.strength[0] ** 0.5, term.map) for term in problem.terms if term.atom.degree == 2]
     root, columns = np.sqrt(data.row_weights), data.matrix()[:, free]
-    matrix = np.vstack([root[:, None] * (columns.toarray() - data.lean[free] if data.sparse else columns), *(s * of.csr[:, free].toarray() for s, of in ridges)])
+    matrix = np.vstack(
+        [
+            root[:, None] * (columns.toarray() - data.lean[free] if data.sparse else columns),
+            *(s * of.csr[:, free].toarray() for s, of in ridges),
+        ]
+    )
     unit = 1 / or_else(np.linalg.norm(matrix, axis=0), data.extent[free])
     coupling = equations[np.flatnonzero(~single)]
     rows = coupling[:, free].toarray() * unit
     lengths = or_else(np.linalg.norm(rows, axis=1), 1.0)
     row_inverse, basis = _pinv(rows / lengths[:, None], 100 * EPS)
-    inverse, lost = _pinv(matrix * unit @ basis, float((data.noise[free] * unit * (data.size[free] > 0)).max(initial=0.0)))
+    inverse, lost = _pinv(
+        matrix * unit @ basis, float((data.noise[free] * unit * (data.size[free] > 0)).max(initial=0.0))
+    )
     for _ in range(3):  # the later rounds solve for what rounding left
         x[free] += unit * (row_inverse @ ((targets[~single] - coupling @ x) / lengths))
-        residual = np.concatenate([root * (data.response - data.fitted(x[None]))[0], *(-s * of(x[None])[0] for s, of in ridges)])
+        residual = np.concatenate(
+            [root * (data.response - data.fitted(x[None]))[0], *(-s * of(x[None])[0] for s, of in ridges)]
+        )
         x[free] += unit * (basis @ (inverse @ (residual - inverse.T @ (basis.T @ (unit * slope[free])))))
     if lost.size:  # the least norm, or the nearest to the point whose signs were taken
         directions = basis @ lost
@@ -127,14 +151,16 @@ def _check(problem: Problem, x: Array, at: Array, held: list[_Rows], slope: Arra
     scale = scale + np.abs(gradient[0]) + np.abs(slope)
     forces = sparse.csr_array(sparse.vstack([rows.matrix for rows in held]) / scale)
     size = or_else(abs(forces).max(axis=1).toarray().ravel(), 1.0) if forces.shape[0] else np.zeros(0)
-    count, ranges, budget_rules = len(size), [], []
+    count, ranges, budget_rules = len(size), list[Any](), list[Any]()
     for rows in held:
         own = np.arange(len(ranges), len(ranges) + len(rows.targets))
         ends = np.column_stack([rows.low * size[own], rows.high * size[own]])
         ranges += [(None, None)] * len(own) if rows.budget is not None else ends.tolist()
         if rows.budget is not None:  # |v| <= strength × the budget's price
             price = count - problem.budgets + rows.budget
-            most = sparse.csr_array((ends[:, 1] / size[price], (own - own[:1], np.full(len(own), price))), shape=(len(own), count + 1))
+            most = sparse.csr_array(
+                (ends[:, 1] / size[price], (own - own[:1], np.full(len(own), price))), shape=(len(own), count + 1)
+            )
             budget_rules += [sign * sparse.eye_array(count + 1, format="csr")[own] - most for sign in (1, -1)]
     sides = [sparse.hstack([sign * (forces / size[:, None]).T, -np.ones((data.m, 1))]) for sign in (1, -1)]
     rules = sparse.vstack(sides + budget_rules)

@@ -21,7 +21,7 @@ def descend(
     rate = 1 / greatest if learning_rate is None else checked_rate(learning_rate) * problem.loss_weight
     u = ahead = scaled.proximal(np.zeros(problem.data.m), 0.0)
     first, gradient = scaled.evaluate(u)
-    history, momentum, converged = [], 1.0, False
+    history, momentum, converged = list[float](), 1.0, False
     while len(history) < epochs and not converged:
         previous, u = u, scaled.proximal(ahead - rate * gradient, rate)
         objective, gradient = scaled.evaluate(u)

@@ -20,11 +20,28 @@ class Standardised:
         if problem.loss.width == 0:
             raise ModelError("gradient methods need a smooth loss, squared or Huber")
         if problem.budgets or len(problem.rows) > 1 or not all(term.folded for term in problem.terms):
-            raise ModelError("gradient methods take l1 and ridge of single coefficients, bounds, and one linear row such as a simplex's")
+            raise ModelError(
+                "gradient methods take l1 and ridge of single coefficients, bounds, and one linear row such as a "
+                "simplex's"
+            )
         self.problem, costs = problem, Separable.of(problem)
-        self.unit = unit = 1 / or_else(np.sqrt(problem.data.size**2 + costs.ridge[0]), problem.data.extent) if standardize else np.ones(problem.data.m)
+        self.unit = unit = (
+            1 / or_else(np.sqrt(problem.data.size**2 + costs.ridge[0]), problem.data.extent)
+            if standardize
+            else np.ones(problem.data.m)
+        )
         row = problem.rows.map.dense.sum(axis=0)
-        self.table = np.array([costs.lower[0] / unit, costs.upper[0] / unit, costs.kink / unit, costs.weight[0] * unit, row * unit, costs.ridge[0] * unit**2, costs.tilt[0] * unit])
+        self.table = np.array(
+            [
+                costs.lower[0] / unit,
+                costs.upper[0] / unit,
+                costs.kink / unit,
+                costs.weight[0] * unit,
+                row * unit,
+                costs.ridge[0] * unit**2,
+                costs.tilt[0] * unit,
+            ]
+        )
         self.ridge, self.tilt = self.table[-2:]
         self.limits = np.append(problem.rows.lower, problem.rows.upper)
         self.plain = not (problem.constrained or costs.weight.any())
@@ -42,7 +59,9 @@ class Standardised:
         """The objective, and the gradient of its smooth part."""
         point = (u * self.unit)[None]
         sweep = self.problem.data.sweep(point)
-        return float((sweep.value + self.problem.penalty(point))[0]), sweep.gradient[0] * self.unit + self.ridge * u + self.tilt
+        return float((sweep.value + self.problem.penalty(point))[0]), sweep.gradient[
+            0
+        ] * self.unit + self.ridge * u + self.tilt
 
     def curvatures(self) -> tuple[float, float]:
         """The least positive and the greatest eigenvalue of the smooth part's Hessian; for many columns, estimates."""
@@ -64,7 +83,7 @@ class Standardised:
 
 
 def checked_rate(learning_rate: Any) -> float:
-    if not isinstance(learning_rate, Real) or not 0 < learning_rate < np.inf:
+    if not isinstance(learning_rate, Real) or not 0 < float(learning_rate) < np.inf:
         raise ModelError(f"learning_rate is a positive number; got {learning_rate!r}.")
     return float(learning_rate)
 

@@ -45,15 +45,25 @@ def descend_stochastically(
 
     def written_out(picked: Array) -> tuple[Array, Array, Array]:
         rows = data.matrix(picked)
-        return rows.toarray() - data.lean if data.sparse else np.ascontiguousarray(rows), data.response[0, picked], weights[picked]
+        return (
+            rows.toarray() - data.lean if data.sparse else np.ascontiguousarray(rows),
+            data.response[0, picked],
+            weights[picked],
+        )
 
-    worst = 1e6 * (float(data.response_size[0]) + float(np.abs(u * scaled.unit) @ data.size)) ** 2 + 1e6 * float(problem.penalty(scaled.point(u)[None])[0])
+    worst = 1e6 * (float(data.response_size[0]) + float(np.abs(u * scaled.unit) @ data.size)) ** 2 + 1e6 * float(
+        problem.penalty(scaled.point(u)[None])[0]
+    )
     for epoch in range(epochs):
         order, averaging = generator.permutation(counted) if shuffle else counted, average and epoch >= epochs // 2
         for group in spans(len(blocks), _AHEAD):  # other threads fetch rows while this one steps through them
             for block in in_threads(written_out, [order[rows] for rows in blocks[group]]):
                 number = done + np.arange(-(-len(block[0]) // batch))
-                rates = rate * (1 - number / (epochs * per_epoch)) ** 3 if schedule == "decay" else np.full(len(number), rate)
+                rates = (
+                    rate * (1 - number / (epochs * per_epoch)) ** 3
+                    if schedule == "decay"
+                    else np.full(len(number), rate)
+                )
                 steps(
                     *block, scaled.unit, batch, rates, learning_rate is None, loss.low, loss.high,
                     scaled.table, scaled.limits, scaled.plain, u, total if averaging else total[:0], direction,
