@@ -15,6 +15,7 @@ parser.add_argument("--correlation", type=float, default=0.5, help="between neig
 parser.add_argument("--density", type=float, default=1.0, help="multiplies the number of true non-zeros")
 parser.add_argument("--form", choices=["C", "F", "float32", "pandas"], default="C")
 parser.add_argument("--alone", action="store_true", help="leave the peers out")
+parser.add_argument("--smoke", action="store_true", help="time each contestant once")
 parser.add_argument("--chart", help="write a chart to this file")
 arguments = parser.parse_args()
 if unknown := set(arguments.jobs) - set(JOBS):
@@ -23,7 +24,7 @@ if unknown := set(arguments.jobs) - set(JOBS):
 variant = Variant(arguments.seed, arguments.scale, arguments.correlation, arguments.density, arguments.form)
 results = []
 for name in arguments.jobs or JOBS:
-    results.append(result := race(JOBS[name](variant), peers=not arguments.alone))
+    results.append(result := race(JOBS[name](variant), peers=not arguments.alone, most=1 if arguments.smoke else 25))
     ours = f"{result['job']}: {report.duration(result['seconds'])}, default tol {report.duration(result['default'])}"
     print(ours, *report.details(result), sep="\n    ", flush=True)
 if not arguments.alone:

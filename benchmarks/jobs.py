@@ -384,7 +384,7 @@ def sgd_epoch(v):
 
 
 def start_up(title, target, fresh):
-    data = "import numpy as np; r = np.random.default_rng(0); X = r.normal(size=(100, 10)); y = X[:, 0] + r.normal(size=100); "
+    data = "import numpy as np; X = np.random.default_rng(0).normal(size=(100, 10)); y = X[:, 0] + X[:, 1] ** 2; "
 
     def run(code, **environment):
         subprocess.run([sys.executable, "-c", data + code], check=True, env=os.environ | environment)

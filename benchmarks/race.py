@@ -57,7 +57,7 @@ def timed(run, budget=1.0, most=25):
     return answer, min(times)
 
 
-def _race_peer(job, peer, best):
+def _race_peer(job, peer, best, most):
     row = {"peer": peer.name, "target": peer.target}
     for setting in peer.settings:
         try:
@@ -72,18 +72,18 @@ def _race_peer(job, peer, best):
         if excess <= ACCURACY:
             break
     if not foreign and seconds < 20:
-        seconds = min(seconds, timed(lambda: peer.run(setting))[1])
+        seconds = min(seconds, timed(lambda: peer.run(setting), most=most)[1])
     return row | {"seconds": seconds, "setting": setting, "excess": excess, "accurate": excess <= ACCURACY}
 
 
-def race(job, peers=True):
+def race(job, peers=True, most=25):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         job.ours(ACCURACY)
-        _, loose = timed(lambda: job.ours(ACCURACY))
-        answer, default = timed(lambda: job.ours(1e-8))
+        _, loose = timed(lambda: job.ours(ACCURACY), most=most)
+        answer, default = timed(lambda: job.ours(1e-8), most=most)
         best = job.objective(answer)
-        rows = [_race_peer(job, peer, best) for peer in job.peers if peers]
+        rows = [_race_peer(job, peer, best, most) for peer in job.peers if peers]
     if beaten := [row["peer"] for row in rows if row.get("excess", 0) < -1e-4]:
         raise AssertionError(f"{job.title}: {beaten} found a lower objective than the certified one")
     return {"job": job.title, "seconds": loose, "default": default, "peers": rows}

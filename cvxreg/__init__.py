@@ -35,10 +35,35 @@ from cvxreg.results.fits import Fits
 
 __version__ = "0.1.0"
 __all__ = [
-    "CVResult", "Certificate", "CrossCheck", "CvxregError", "DataError", "Fit", "Fits", "InfeasibleError", "Model",
-    "ModelError", "Moments", "NotCertifiedError", "NotCertifiedWarning", "Param", "UnboundedError", "custom", "group_l2",
-    "huber", "l1", "linf", "load", "norm2", "quantile", "reference", "ridge", "simplex", "squared", "w",
-]  # fmt: skip
+    "CVResult",
+    "Certificate",
+    "CrossCheck",
+    "CvxregError",
+    "DataError",
+    "Fit",
+    "Fits",
+    "InfeasibleError",
+    "Model",
+    "ModelError",
+    "Moments",
+    "NotCertifiedError",
+    "NotCertifiedWarning",
+    "Param",
+    "UnboundedError",
+    "custom",
+    "group_l2",
+    "huber",
+    "l1",
+    "linf",
+    "load",
+    "norm2",
+    "quantile",
+    "reference",
+    "ridge",
+    "simplex",
+    "squared",
+    "w",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

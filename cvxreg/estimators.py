@@ -128,9 +128,17 @@ class RegressorCV(_Adapter):
     """
 
     def __init__(
-        self, model: Model | None = None, grid: Any = None, cv: Any = 5, *, scoring: Any = None, rule: str = "min",
-        engine: str = "auto", tol: float = 1e-8, n_jobs: int | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        model: Model | None = None,
+        grid: Any = None,
+        cv: Any = 5,
+        *,
+        scoring: Any = None,
+        rule: str = "min",
+        engine: str = "auto",
+        tol: float = 1e-8,
+        n_jobs: int | None = None,
+    ) -> None:
         self.model, self.grid, self.cv, self.scoring, self.rule = model, grid, cv, scoring, rule
         self.engine, self.tol, self.n_jobs = engine, tol, n_jobs
 
@@ -177,9 +185,15 @@ def _within(value: Any, name: str, most: float = np.inf) -> float:
 
 class _Penalised(LeastSquares):
     def __init__(
-        self, alpha: float = 1.0, *, fit_intercept: bool = True, positive: bool = False, constraints: Any = None,
-        engine: str = "auto", tol: float = 1e-8,
-    ) -> None:  # fmt: skip
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        constraints: Any = None,
+        engine: str = "auto",
+        tol: float = 1e-8,
+    ) -> None:
         super().__init__(
             fit_intercept=fit_intercept, positive=positive, constraints=constraints, engine=engine, tol=tol
         )
@@ -204,9 +218,16 @@ class ElasticNet(_Penalised):
     """Minimises `‖y − Xw − b‖²/2n + alpha·(l1_ratio·‖w‖₁ + (1 − l1_ratio)·‖w‖²/2)` subject to `constraints`."""
 
     def __init__(
-        self, alpha: float = 1.0, *, l1_ratio: float = 0.5, fit_intercept: bool = True, positive: bool = False,
-        constraints: Any = None, engine: str = "auto", tol: float = 1e-8,
-    ) -> None:  # fmt: skip
+        self,
+        alpha: float = 1.0,
+        *,
+        l1_ratio: float = 0.5,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        constraints: Any = None,
+        engine: str = "auto",
+        tol: float = 1e-8,
+    ) -> None:
         super().__init__(
             alpha, fit_intercept=fit_intercept, positive=positive, constraints=constraints, engine=engine, tol=tol
         )

@@ -35,9 +35,17 @@ class Model(Declaration):
     """
 
     def fit(
-        self, X: Any, y: Any = None, *, sample_weight: Any = None, engine: str = "auto", tol: float = 1e-8,
-        start: Any = None, time_limit: float | None = None, strict: bool = True,
-    ) -> Fit:  # fmt: skip
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        engine: str = "auto",
+        tol: float = 1e-8,
+        start: Any = None,
+        time_limit: float | None = None,
+        strict: bool = True,
+    ) -> Fit:
         """The minimiser, certified to a relative gap of `tol`.
 
         `engine` is "auto", which falls back until an answer is certified; "osqp", "ecos" or "clarabel", through
@@ -96,9 +104,18 @@ class Model(Declaration):
         return paths.path(self, open_design(self, X, y, sample_weight), grid, options)
 
     def cv(
-        self, X: Any, y: Any = None, grid: Any = None, *, cv: Any = 5, groups: Any = None, scoring: Any = None,
-        rule: str = "min", sample_weight: Any = None, **keywords: Any,
-    ) -> CVResult:  # fmt: skip
+        self,
+        X: Any,
+        y: Any = None,
+        grid: Any = None,
+        *,
+        cv: Any = 5,
+        groups: Any = None,
+        scoring: Any = None,
+        rule: str = "min",
+        sample_weight: Any = None,
+        **keywords: Any,
+    ) -> CVResult:
         """Choose a point of `grid` (as for `path`) by the weighted held-out loss, or by a scikit-learn scorer.
 
         `cv` is a scikit-learn splitter, or a number of folds, shuffled with a fixed seed and keeping `groups`

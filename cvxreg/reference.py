@@ -82,9 +82,17 @@ def pinv(model: Declaration, X: Any, y: Any = None, *, at: Any = None, sample_we
 
 
 def gradient_descent(
-    model: Declaration, X: Any, y: Any = None, *, sample_weight: Any = None, learning_rate: float | None = None,
-    epochs: int = 20_000, accelerate: bool = False, standardize: bool = True, tol: float = 1e-9,
-) -> Iterated:  # fmt: skip
+    model: Declaration,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    learning_rate: float | None = None,
+    epochs: int = 20_000,
+    accelerate: bool = False,
+    standardize: bool = True,
+    tol: float = 1e-9,
+) -> Iterated:
     """`w ← prox(w − η·∇f(w))` from 0, where `f` is the loss plus the ridge terms.
 
     The proximal step handles L1, bounds and one linear row, such as a simplex's. By default `η` is 1 over the
@@ -104,10 +112,20 @@ def gradient_descent(
 
 
 def sgd(
-    model: Declaration, X: Any, y: Any = None, *, sample_weight: Any = None, batch_size: int = 1, learning_rate: float | None = None,
-    epochs: int | None = None, schedule: str | None = None, average: bool = False, shuffle: bool = True,
-    standardize: bool = True, random_state: Any = None,
-) -> Iterated:  # fmt: skip
+    model: Declaration,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    batch_size: int = 1,
+    learning_rate: float | None = None,
+    epochs: int | None = None,
+    schedule: str | None = None,
+    average: bool = False,
+    shuffle: bool = True,
+    standardize: bool = True,
+    random_state: Any = None,
+) -> Iterated:
     """`w ← prox(w + η·(y_i − w·x_i)·x_i)` from 0, averaged over each batch of rows.
 
     `schedule` is "constant" (the default for a given `learning_rate`) or "decay", which takes `η` to 0 as
@@ -116,10 +134,17 @@ def sgd(
     shuffle=False` is the literal rule on the raw rows in their order.
     """
     return _iterated(
-        _problem(model, X, y, sample_weight, not standardize), descend_stochastically, batch_size=require_count(batch_size, "batch_size"),
-        learning_rate=learning_rate, epochs=None if epochs is None else require_count(epochs, "epochs"), schedule=schedule,
-        average=average, shuffle=shuffle, standardize=standardize, random_state=random_state,
-    )  # fmt: skip
+        _problem(model, X, y, sample_weight, not standardize),
+        descend_stochastically,
+        batch_size=require_count(batch_size, "batch_size"),
+        learning_rate=learning_rate,
+        epochs=None if epochs is None else require_count(epochs, "epochs"),
+        schedule=schedule,
+        average=average,
+        shuffle=shuffle,
+        standardize=standardize,
+        random_state=random_state,
+    )
 
 
 class LMS:

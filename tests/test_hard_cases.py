@@ -30,19 +30,32 @@ CASES = {
     "huge y": (1, 1e6, NON_NEGATIVE, POSITIVE * 1e6, 1e3),
     "large X": (1e3, 1, NON_NEGATIVE, POSITIVE * 1e-3, 1e-6),
     "tiny X": (1e-6, 1, lasso(3.0487e-7), np.array([2.707, -1.668, 0.743, 0, 0, 0.332]) * 1e6, 1e3),
-    "budget": (1e6, 1, cr.Model(constraints=cr.l1(w) <= 3.3615e-6), np.array([2.132, -1.040, 0.190, 0, 0, 0]) * 1e-6, 1e-9),
+    "budget": (
+        1e6,
+        1,
+        cr.Model(constraints=cr.l1(w) <= 3.3615e-6),
+        np.array([2.132, -1.040, 0.190, 0, 0, 0]) * 1e-6,
+        1e-9,
+    ),
     "zeros": (1, 1, lasso(0.30487), [2.707, -1.668, 0.743, 0, 0, 0.332], 1e-3),
     "timestamp": (timestamp, 1, lasso(1097.54), [0.00078, 0, 0, 0, 0, 0], 1e-5),
     "simplex out of reach": (1, 1e9, cr.Model(constraints=cr.simplex(w)), [1, 0, 0, 0, 0, 0], 1e-15),
     "spread scales": (SPREAD, 1, lasso(1.0503e8), [0, 0, 0, 0, 0, 1.0163e-9], 1e-13),
     "order across scales": (
-        SPREAD, 1, cr.Model(constraints=w.diff() <= 0),
-        [3.0921e6, 1.2113, 1.2113, 1.6241e-4, 8.0167e-8, 6.6063e-10], [1e2, 1e-4, 1e-4, 1e-8, 1e-12, 1e-14],
+        SPREAD,
+        1,
+        cr.Model(constraints=w.diff() <= 0),
+        [3.0921e6, 1.2113, 1.2113, 1.6241e-4, 8.0167e-8, 6.6063e-10],
+        [1e2, 1e-4, 1e-4, 1e-8, 1e-12, 1e-14],
     ),
     "infinite bounds": (
-        1, 1, cr.Model(constraints=w <= [1, *[np.inf] * 5], intercept=False), [1, -2.0414, 0.8869, -0.1399, 0.1670, 0.8050], 1e-4,
+        1,
+        1,
+        cr.Model(constraints=w <= [1, *[np.inf] * 5], intercept=False),
+        [1, -2.0414, 0.8869, -0.1399, 0.1670, 0.8050],
+        1e-4,
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CASES)

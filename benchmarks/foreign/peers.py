@@ -13,9 +13,15 @@ def adelie(X, y, size, strengths, setting):
     def run(threads):
         groups = np.arange(0, X.shape[1], size)
         state = adelie.grpnet(
-            X, adelie.glm.gaussian(y), groups=groups, lmda_path=strengths, tol=setting, early_exit=False,
-            n_threads=threads, progress_bar=False,
-        )  # fmt: skip
+            X,
+            adelie.glm.gaussian(y),
+            groups=groups,
+            lmda_path=strengths,
+            tol=setting,
+            early_exit=False,
+            n_threads=threads,
+            progress_bar=False,
+        )
         return lambda: np.column_stack([state.betas.toarray(), state.intercepts])
 
     return [lambda: run(1), lambda: run(2)]

@@ -101,6 +101,7 @@ class Declaration:
         return tuple(dict.fromkeys(name for scalar in scalars for name in scalar.names))
 
     def nodes(self) -> Iterator[Node]:
+        """Every node of every expression in the model."""
         roots = [penalty.of for penalty in self.objective.penalties]
         for root in roots + [node for _, constraint in self.declared for node in constraint.nodes()]:
             yield from root.walk()
@@ -117,6 +118,7 @@ class Declaration:
         return custom or self.loss.reduction == "sum" or any(isinstance(node, Standardized) for node in self.nodes())
 
     def check_params(self, names: Iterable[str]) -> None:
+        """Raise unless each name is that of a free `Param`."""
         for name in names:
             if name not in self.params:
                 raise ModelError(f"The model has no free Param {name!r}. {suggestion(name, self.params)}")
@@ -132,6 +134,7 @@ class Declaration:
         return self.with_parts(replace(self.objective, penalties=penalties), declared)
 
     def with_parts(self, objective: Objective, declared: tuple[tuple[str | None, Constraint], ...]) -> Self:
+        """A copy with another objective and other (name or None, constraint) pairs."""
         changed = copy.copy(self)
         changed.__dict__.clear()
         changed.__dict__.update(objective=objective, declared=declared, intercept=self.intercept)
@@ -141,6 +144,7 @@ class Declaration:
         return {"objective": self.objective, "declared": self.declared, "intercept": self.intercept}
 
     def formula(self, intercept: bool) -> str:
+        """The model as text, with or without an intercept in the residual."""
         residual = "y - X w - intercept" if intercept else "y - X w"
         lines = [f"minimise    {self.objective}", f"residual    {residual}"]
         for position, (name, constraint) in enumerate(self.declared[:_SHOWN]):

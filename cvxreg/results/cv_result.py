@@ -60,5 +60,7 @@ class CVResult(Displayed):
         grid = Grid(
             [*table, ""], [(*(values[k] for values in table.values()), "chosen" * (k == self.index)) for k in shown]
         )
-        title = f"Cross-validation: {chosen} by rule {self.rule!r}, of {len(self.scores):,} values on {self.scores.shape[1]} folds"
+        title = "Cross-validation: {} by rule {!r}, of {:,} values on {} folds".format(
+            chosen, self.rule, *self.scores.shape
+        )
         return [title, grid, *self.best._sections()]

@@ -50,7 +50,8 @@ class Grid:
         def line(tag: str, row: Sequence[Any]) -> str:
             return "<tr>" + "".join(f"<{tag}>{as_html(number(cell))}</{tag}>" for cell in row) + "</tr>"
 
-        return f"<table><thead>{line('th', self.header)}</thead><tbody>{''.join(line('td', r) for r in self.rows)}</tbody></table>"
+        body = "".join(line("td", row) for row in self.rows)
+        return f"<table><thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"
 
 
 def as_html(text: str) -> str:

@@ -33,10 +33,20 @@ FORMAT, VERSION = "cvxreg.fit", 1
 _RECORDS: dict[str, Any] = {
     record.__name__: record
     for record in (
-        *nodes.Node.__subclasses__(), *constraints.Constraint.__subclasses__(), constants.Matrix, constants.Labels,
-        objective.Objective, objective.Penalty, params.Scalar, params.Factor, Loss, Certificate, Columns, ConstraintState,
+        *nodes.Node.__subclasses__(),
+        *constraints.Constraint.__subclasses__(),
+        constants.Matrix,
+        constants.Labels,
+        objective.Objective,
+        objective.Penalty,
+        params.Scalar,
+        params.Factor,
+        Loss,
+        Certificate,
+        Columns,
+        ConstraintState,
     )
-}  # fmt: skip
+}
 
 
 def _encoded(value: Any) -> Any:

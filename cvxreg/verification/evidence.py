@@ -73,9 +73,20 @@ class Evidence:
         self.excess = np.empty_like(points)
         self.pressure = np.empty((len(points) if len(problem.bounds) else 0, data.m))
         balance(
-            points, self.leftover, costs.weight, costs.kink, costs.lower, costs.upper,
-            self.terms, data.extent, costs.ridge, self.radius, members, self.excess, self.pressure,
-        )  # fmt: skip
+            points,
+            self.leftover,
+            costs.weight,
+            costs.kink,
+            costs.lower,
+            costs.upper,
+            self.terms,
+            data.extent,
+            costs.ridge,
+            self.radius,
+            members,
+            self.excess,
+            self.pressure,
+        )
         self.stationarity = np.maximum(members[:, 3], self.complementarity)
         self.column = np.where(members[:, 3] >= self.complementarity, members[:, 4], -1).astype(np.intp)
 

@@ -16,9 +16,20 @@ def _slopes(x: float, weight: float, kink: float, lower: float, upper: float) ->
 
 @kernel
 def balance(
-    points: Array, gradient: Array, weight: Array, kink: Array, lower: Array, upper: Array,
-    terms: Array, size: Array, curvature: Array, radius: Array, members: Array, excess: Array, pressure: Array,
-) -> None:  # fmt: skip
+    points: Array,
+    gradient: Array,
+    weight: Array,
+    kink: Array,
+    lower: Array,
+    upper: Array,
+    terms: Array,
+    size: Array,
+    curvature: Array,
+    radius: Array,
+    members: Array,
+    excess: Array,
+    pressure: Array,
+) -> None:
     """Cancel as much of the gradient as each coefficient's own kink and bounds allow.
 
     `gradient` is left holding what remains. `excess` gets its size or, where nothing remains, minus the
@@ -56,9 +67,17 @@ def balance(
 
 @kernel
 def price(
-    excess: Array, extra: Array, size: Array, skipped: Array, radius: Array, curvature: Array, pull: Array,
-    lift: Array, level: Array, costs: Array,
-) -> None:  # fmt: skip
+    excess: Array,
+    extra: Array,
+    size: Array,
+    skipped: Array,
+    radius: Array,
+    curvature: Array,
+    pull: Array,
+    lift: Array,
+    level: Array,
+    costs: Array,
+) -> None:
     """Bound `Σ e_j·|Δ_j|`, less the growth from curvature, for `e = excess + extra + lift·size` where positive.
 
     Each column pays the least of `e·radius`, `e²/2curvature`, and a share of `level·max(e/pull)`,

@@ -96,8 +96,16 @@ def cross_check(model: Declaration, data: Design) -> CrossCheck:
         outside = not np.isfinite(objectives[k]) and k > 0
         shortfall = "its point lies just outside the custom term's domain" if outside else shortfall
         rows[method] = MethodRow(
-            agrees if agrees or not shortfall else None, accuracy, "" if agrees else shortfall, coef[k], float(intercept[k]),
-            float(objectives[k] * problem.loss_weight), float((objectives[k] - objectives[0]) / scale), float(violations[k]), float(fitted[k]),
-            float(np.abs(coef[k] - coef[0]).max() / (np.abs(coef[0]).max() or 1.0)), seconds,
-        )  # fmt: skip
+            agrees if agrees or not shortfall else None,
+            accuracy,
+            "" if agrees else shortfall,
+            coef[k],
+            float(intercept[k]),
+            float(objectives[k] * problem.loss_weight),
+            float((objectives[k] - objectives[0]) / scale),
+            float(violations[k]),
+            float(fitted[k]),
+            float(np.abs(coef[k] - coef[0]).max() / (np.abs(coef[0]).max() or 1.0)),
+            seconds,
+        )
     return CrossCheck({method: rows[method] for method in (name, *methods)})

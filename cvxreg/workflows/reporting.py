@@ -136,9 +136,18 @@ def to_fit(model: Model, problem: Problem, solved: Solved, options: Options) -> 
     ambiguous = ambiguous_columns(problem, solved) if certificate.optimal else None
     own = coef if solution.solver_points is None else solution.solver_points[0, : data.p]
     fit = Fit(
-        model, coef, float(intercept), certificate.objective, certificate, solved.engines[0], own, data.columns, data.diagonal,
-        _record(problem, solved), None if ambiguous is None else tuple(map(data.columns.name, ambiguous)),
-    )  # fmt: skip
+        model,
+        coef,
+        float(intercept),
+        certificate.objective,
+        certificate,
+        solved.engines[0],
+        own,
+        data.columns,
+        data.diagonal,
+        _record(problem, solved),
+        None if ambiguous is None else tuple(map(data.columns.name, ambiguous)),
+    )
     if not certificate.optimal:
         refuse(f"No answer was certified optimal. {certificate.finding} {_advice(solved.notes, options)}", fit, options)
     return fit

@@ -79,7 +79,7 @@ def bootstrap(
     seed = int(np.random.default_rng(random_state).integers(2**62))
 
     def work(draw: int) -> Piece:
-        """A draw is a weight for each row: how often it was picked. Blocks wrap round, so that all rows are as likely."""
+        """A draw is a weight for each row: how often it was picked. Blocks wrap round, so no row is favoured."""
         starts = np.random.default_rng([seed, draw]).integers(len(counted), size=-(-len(counted) // length))
         picked = counted[(starts[:, None] + np.arange(length)).ravel()[: len(counted)] % len(counted)]
         counts = np.bincount(picked, minlength=rows.count).astype(np.float64)

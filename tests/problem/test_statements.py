@@ -75,9 +75,14 @@ def test_a_summary_states_the_same_problem(xy):
 
 @pytest.mark.parametrize(
     ("objective", "kind", "engine"),
-    [(cr.squared(), "QP", "lapack"), (cr.squared() + cr.Param("a") * cr.l1(w), "QP", "active_set"), (cr.quantile(0.5), "LP", "quantile"),
-     (cr.huber(1), "QP", "newton"), (cr.squared() + cr.norm2(w.diff()), "cone", "conic")],
-)  # fmt: skip
+    [
+        (cr.squared(), "QP", "lapack"),
+        (cr.squared() + cr.Param("a") * cr.l1(w), "QP", "active_set"),
+        (cr.quantile(0.5), "LP", "quantile"),
+        (cr.huber(1), "QP", "newton"),
+        (cr.squared() + cr.norm2(w.diff()), "cone", "conic"),
+    ],
+)
 def test_explain(xy, objective, kind, engine):
     text = cr.Model(objective).explain(*xy)
     assert f"class       {kind}" in text

@@ -23,10 +23,15 @@ def results(xy):
     tuned = MODEL.cv(X, y)
     bound = tuned.best.model
     return {
-        "fit": tuned.best, "path": tuned.path, "cv": tuned, "certificate": bound.verify(X, y, np.zeros(6)),
-        "check": bound.cross_check(X, y), "draws": bound.bootstrap(X, y, n=20, random_state=0),
-        "many": bound.fit_many(X, X), "inference": cr.Model().fit(X, y).inference(X, y),
-    }  # fmt: skip
+        "fit": tuned.best,
+        "path": tuned.path,
+        "cv": tuned,
+        "certificate": bound.verify(X, y, np.zeros(6)),
+        "check": bound.cross_check(X, y),
+        "draws": bound.bootstrap(X, y, n=20, random_state=0),
+        "many": bound.fit_many(X, X),
+        "inference": cr.Model().fit(X, y).inference(X, y),
+    }
 
 
 def test_every_result_prints_pickles_and_keeps_names_as_text(results):

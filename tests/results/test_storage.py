@@ -13,8 +13,12 @@ from cvxreg import w
 
 NAMES = ["a", "b <i>", "ç", "$d", "e", "f"]
 EVERYTHING = cr.Model(
-    cr.huber(2, reduction="sum") + 0.1 * cr.l1(w.drop(["a"]).standardized()) + cr.ridge(w.diff(2)) + cr.norm2(w[1:4] - 1)
-    + 0.2 * cr.group_l2(w, by=dict(zip(NAMES, "xxyyzz"))) + cr.linf(w[[True, False] * 3]),
+    cr.huber(2, reduction="sum")
+    + 0.1 * cr.l1(w.drop(["a"]).standardized())
+    + cr.ridge(w.diff(2))
+    + cr.norm2(w[1:4] - 1)
+    + 0.2 * cr.group_l2(w, by=dict(zip(NAMES, "xxyyzz")))
+    + cr.linf(w[[True, False] * 3]),
     {
         "box": w.between(-np.inf, [2, 9, 9, 9, 9, np.inf]),
         "rows": np.arange(12).reshape(2, 6) @ w <= 40,
@@ -23,7 +27,7 @@ EVERYTHING = cr.Model(
         "shares": cr.simplex(w[3:]),
         "budget": cr.l1(w) + cr.ridge(w) <= 50,
     },
-)  # fmt: skip
+)
 
 
 @pytest.fixture

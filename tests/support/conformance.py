@@ -109,11 +109,19 @@ SQUARED_MODELS = [("squared", penalty, "penalty", rule) for penalty in (None, "l
 FAMILY_MODELS = [
     (loss, penalty, role, "free") for loss in LOSSES for penalty in PENALTIES for role in ("penalty", "budget")
 ]
-MIXED_MODELS = [(loss, penalty, role, rule) for loss, penalty, role, rule in [
-    ("huber", None, "penalty", "simplex"), ("huber", "l1", "penalty", "ordered"), ("quantile", None, "penalty", "free"),
-    ("quantile", "l1", "penalty", "zero sum"), ("squared", "groups", "penalty", "signs"), ("squared", "l1", "budget", "zero sum"),
-    ("squared", "norm2", "budget", "box"), ("quantile", "groups", "penalty", "mixed"),
-]]  # fmt: skip
+MIXED_MODELS = [
+    (loss, penalty, role, rule)
+    for loss, penalty, role, rule in [
+        ("huber", None, "penalty", "simplex"),
+        ("huber", "l1", "penalty", "ordered"),
+        ("quantile", None, "penalty", "free"),
+        ("quantile", "l1", "penalty", "zero sum"),
+        ("squared", "groups", "penalty", "signs"),
+        ("squared", "l1", "budget", "zero sum"),
+        ("squared", "norm2", "budget", "box"),
+        ("quantile", "groups", "penalty", "mixed"),
+    ]
+]
 MODELS = list(dict.fromkeys(SQUARED_MODELS + FAMILY_MODELS + MIXED_MODELS))
 
 

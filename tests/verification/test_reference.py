@@ -36,9 +36,13 @@ def test_pinv_on_every_linearly_constrained_model(kind):
 
 @pytest.mark.parametrize(
     ("model", "at", "says"),
-    [(LASSO, [1, -1, 1, 1, 0, 1], "sign"), (LASSO, [1, -1, 0, 0, 0, 1], "multiplier"), (cr.Model(constraints=w >= 0), np.ones(6), "breaks"),
-     (cr.Model(constraints=cr.l1(w) <= 3), [3, 0, 0, 0, 0, 0], "multiplier")],
-)  # fmt: skip
+    [
+        (LASSO, [1, -1, 1, 1, 0, 1], "sign"),
+        (LASSO, [1, -1, 0, 0, 0, 1], "multiplier"),
+        (cr.Model(constraints=w >= 0), np.ones(6), "breaks"),
+        (cr.Model(constraints=cr.l1(w) <= 3), [3, 0, 0, 0, 0, 0], "multiplier"),
+    ],
+)
 def test_pinv_rejects_a_wrong_active_set(xy, model, at, says):
     with pytest.raises(cr.NotCertifiedError, match=says):
         reference.pinv(model, *xy, at=at)

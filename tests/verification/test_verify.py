@@ -21,9 +21,11 @@ def drawn(seed):
     X, y = (X + r.choice([0, 100]) * (not ill)) * x_unit, (y + 3) * y_unit
     kind = 0 if ill and seed % 8 == 0 else r.integers(6)
     settings = {
-        "l1": 0.1 * x_unit * y_unit * (kind in (1, 3, 5)), "ridge": 0.3 * x_unit**2 * (kind in (2, 3)),
-        "positive": bool(kind == 4), "total": y_unit / x_unit if kind == 5 else None,
-    }  # fmt: skip
+        "l1": 0.1 * x_unit * y_unit * (kind in (1, 3, 5)),
+        "ridge": 0.3 * x_unit**2 * (kind in (2, 3)),
+        "positive": bool(kind == 4),
+        "total": y_unit / x_unit if kind == 5 else None,
+    }
     constraints = [w >= 0] * settings["positive"] + ([w.sum() == settings["total"]] if kind == 5 else [])
     return (
         r,

@@ -129,9 +129,18 @@ def _expand(tableau: Array, work: Array, index: Array, count: int) -> None:
 
 @vector_kernel
 def _append(
-    matrix: Array, is_root: bool, ridge: Array, lengths: Array, tableau: Array, factor: Array, work: Array,
-    index: Array, count: int, c: int, direction: bool,
-) -> float:  # fmt: skip
+    matrix: Array,
+    is_root: bool,
+    ridge: Array,
+    lengths: Array,
+    tableau: Array,
+    factor: Array,
+    work: Array,
+    index: Array,
+    count: int,
+    c: int,
+    direction: bool,
+) -> float:
     """Make c free variable number `count`, and return its curvature, or 0 where that is lost in rounding.
 
     With `direction`, STEP is left as the move of c that keeps the other free variables' gradients as they
@@ -218,9 +227,17 @@ def _count_broken(costs: Array, work: Array, m: int, k: int, slack: float) -> in
 
 @vector_kernel
 def _entering(
-    costs: Array, lengths: Array, sizes: Array, tableau: Array, work: Array, index: Array, seeking: bool,
-    noise: float, scale: float, shuffle: int,
-) -> tuple[int, float]:  # fmt: skip
+    costs: Array,
+    lengths: Array,
+    sizes: Array,
+    tableau: Array,
+    work: Array,
+    index: Array,
+    seeking: bool,
+    noise: float,
+    scale: float,
+    shuffle: int,
+) -> tuple[int, float]:
     """The resting variable with the steepest descent, and that slope signed by its direction; −1 if none.
 
     While `seeking` a feasible point, the only cost is FORCE on the broken rows. A non-zero `shuffle`
@@ -263,8 +280,16 @@ def _entering(
 
 @vector_kernel
 def _line_search(
-    costs: Array, sizes: Array, work: Array, index: Array, count: int, k: int, seeking: bool, slope: float, energy: float
-) -> tuple[float, int, float, bool]:  # fmt: skip
+    costs: Array,
+    sizes: Array,
+    work: Array,
+    index: Array,
+    count: int,
+    k: int,
+    seeking: bool,
+    slope: float,
+    energy: float,
+) -> tuple[float, int, float, bool]:
     """(length, blocker, where it stops, whether a kink was passed), exactly, along STEP and RATE.
 
     The blocker is a free variable's number, `count` + a dependent's, or −1. The length is inf on an open ray.
@@ -333,9 +358,19 @@ def _restore_rows(rows: Array, offset: Array, costs: Array, tableau: Array, work
 
 @vector_kernel
 def _report(
-    rows: Array, costs: Array, lengths: Array, tableau: Array, work: Array, index: Array, count: int, seeking: bool, scale: float,
-    point: Array, multipliers: Array, report: Array,
-) -> None:  # fmt: skip
+    rows: Array,
+    costs: Array,
+    lengths: Array,
+    tableau: Array,
+    work: Array,
+    index: Array,
+    count: int,
+    seeking: bool,
+    scale: float,
+    point: Array,
+    multipliers: Array,
+    report: Array,
+) -> None:
     m, k = tableau.shape
     for j in range(m):
         point[j] = work[VALUE, j]
@@ -361,10 +396,27 @@ def _report(
 
 @vector_kernel
 def solve(
-    matrix: Array, is_root: bool, origin: Array, gradients: Array, scales: Array, rows: Array, offset: Array,
-    all_costs: Array, restart: bool, lengths: Array, sizes: Array, start: Array, stop: Array,
-    tableau: Array, factor: Array, work: Array, index: Array, points: Array, multipliers: Array, reports: Array,
-) -> None:  # fmt: skip
+    matrix: Array,
+    is_root: bool,
+    origin: Array,
+    gradients: Array,
+    scales: Array,
+    rows: Array,
+    offset: Array,
+    all_costs: Array,
+    restart: bool,
+    lengths: Array,
+    sizes: Array,
+    start: Array,
+    stop: Array,
+    tableau: Array,
+    factor: Array,
+    work: Array,
+    index: Array,
+    points: Array,
+    multipliers: Array,
+    reports: Array,
+) -> None:
     """Solve each member from the one before. With `restart` their bounds or ridges differ, so nothing is kept.
 
     `gradients` is at `origin`. `lengths` is the norm of each variable's column, and `sizes` a positive scale.
@@ -533,9 +585,18 @@ def solve(
 
 @vector_kernel
 def descents(
-    gradients: Array, values: Array, lower: Array, upper: Array, kink: Array, weight: Array, sizes: Array,
-    inside: Array, scales: Array, steepest: Array, wrong: Array,
-) -> None:  # fmt: skip
+    gradients: Array,
+    values: Array,
+    lower: Array,
+    upper: Array,
+    kink: Array,
+    weight: Array,
+    sizes: Array,
+    inside: Array,
+    scales: Array,
+    steepest: Array,
+    wrong: Array,
+) -> None:
     """How steeply each variable outside the working set could descend, at best over the members.
 
     A negative value says how close it is to that. `wrong` counts, by member, those that really could.

@@ -141,9 +141,13 @@ class Polyhedral:
         whole = self._variables[0]
         lower, upper = whole.lower.copy(), whole.upper.copy()
         below = Costs(
-            np.minimum(lower[:, split] - kink, 0), np.minimum(upper[:, split] - kink, 0), np.zeros((1, len(split))),
-            whole.weight[:, split], whole.slope[:, split] + whole.ridge[:, split] * kink, whole.ridge[:, split],
-        )  # fmt: skip
+            np.minimum(lower[:, split] - kink, 0),
+            np.minimum(upper[:, split] - kink, 0),
+            np.zeros((1, len(split))),
+            whole.weight[:, split],
+            whole.slope[:, split] + whole.ridge[:, split] * kink,
+            whole.ridge[:, split],
+        )
         lower[:, split], upper[:, split] = np.maximum(lower[:, split], kink), np.maximum(upper[:, split], kink)
         self._variables[0] = whole._replace(lower=lower, upper=upper)
         parts = self._add_variables(below, lambda x: np.minimum(x[split] - kink, 0))

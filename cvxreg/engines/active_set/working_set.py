@@ -80,9 +80,16 @@ class _Curvature:
 
 
 def _run_kernel(
-    form: Polyhedral, smooth: Quadratic, curvature: _Curvature, chosen: Array, members: slice,
-    start: Array, origin: Array, gradients: Array, run: Run,
-) -> Outcome:  # fmt: skip
+    form: Polyhedral,
+    smooth: Quadratic,
+    curvature: _Curvature,
+    chosen: Array,
+    members: slice,
+    start: Array,
+    origin: Array,
+    gradients: Array,
+    run: Run,
+) -> Outcome:
     """Solve for the chosen variables, the others held where `start` has them."""
     count, k, m = members.stop - members.start, form.row_count, len(chosen)
     require_memory(
@@ -108,11 +115,28 @@ def _run_kernel(
     outcome = Outcome(np.empty((count, m)), np.zeros((count, k)), np.empty((count, 3)))
     side = 1 + (m if matrix.size or form.costs.ridge.any() else 1)
     solve = partial(
-        kernel.solve, matrix, curvature.is_root, origin[picked], np.ascontiguousarray(gradients[:, picked]),
-        of_members(smooth.scale, members), rows, offset, costs, max(map(len, fixed)) > 1, lengths, sizes, start[picked],
-        run.clock.stop, np.empty((m, k)), np.empty((side, side)), np.zeros((15, max(m + k, matrix.shape[1]) + 1)),
-        np.empty((4, m + k + 1), dtype=np.intp), outcome.values, outcome.multipliers, outcome.reports,
-    )  # fmt: skip
+        kernel.solve,
+        matrix,
+        curvature.is_root,
+        origin[picked],
+        np.ascontiguousarray(gradients[:, picked]),
+        of_members(smooth.scale, members),
+        rows,
+        offset,
+        costs,
+        max(map(len, fixed)) > 1,
+        lengths,
+        sizes,
+        start[picked],
+        run.clock.stop,
+        np.empty((m, k)),
+        np.empty((side, side)),
+        np.zeros((15, max(m + k, matrix.shape[1]) + 1)),
+        np.empty((4, m + k + 1), dtype=np.intp),
+        outcome.values,
+        outcome.multipliers,
+        outcome.reports,
+    )
     if (m + k) ** 2 * (m + count) < _QUICK:
         solve()
     else:

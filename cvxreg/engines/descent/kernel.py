@@ -99,9 +99,21 @@ def _shrink_group(free: Array, near: Array, stiffness: Array, size: int, radius:
 
 @vector_kernel
 def sweep(
-    starts: Array, rows: Array, values: Array, table: Array, mass: float, blocks: Array, radii: Array, grams: Array,
-    x: Array, image: Array, sums: Array, spare: Array, iterates: Array, images: Array,
-) -> float:  # fmt: skip
+    starts: Array,
+    rows: Array,
+    values: Array,
+    table: Array,
+    mass: float,
+    blocks: Array,
+    radii: Array,
+    grams: Array,
+    x: Array,
+    image: Array,
+    sums: Array,
+    spare: Array,
+    iterates: Array,
+    images: Array,
+) -> float:
     """One sweep for each row of `iterates`. Returns the last one's largest force, relative to SCALE."""
     gradient, trial, proposal, stiffness, worst = spare[0], spare[1], spare[2], spare[3], 0.0
     for done in range(len(iterates)):

@@ -11,9 +11,14 @@ from cvxreg.verification.reference.proximal import Standardised, checked_rate, d
 
 @np.errstate(all="ignore")
 def descend(
-    problem: Problem, *, learning_rate: float | None = None, epochs: int = 20_000, accelerate: bool = False,
-    standardize: bool = True, tol: float = 1e-9,
-) -> tuple[Array, Array, bool]:  # fmt: skip
+    problem: Problem,
+    *,
+    learning_rate: float | None = None,
+    epochs: int = 20_000,
+    accelerate: bool = False,
+    standardize: bool = True,
+    tol: float = 1e-9,
+) -> tuple[Array, Array, bool]:
     """The point, the objective after each epoch, and whether it came within `tol`."""
     scaled = Standardised(problem, standardize)
     least, greatest = scaled.curvatures()

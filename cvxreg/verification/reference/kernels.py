@@ -42,9 +42,22 @@ def proximal(x: Array, rate: float, table: Array, limits: Array) -> None:
 
 @vector_kernel
 def steps(
-    rows: Array, targets: Array, weights: Array, scale: Array, batch: int, rates: Array, capped: bool, low: float, high: float,
-    table: Array, limits: Array, plain: bool, x: Array, total: Array, direction: Array,
-) -> None:  # fmt: skip
+    rows: Array,
+    targets: Array,
+    weights: Array,
+    scale: Array,
+    batch: int,
+    rates: Array,
+    capped: bool,
+    low: float,
+    high: float,
+    table: Array,
+    limits: Array,
+    plain: bool,
+    x: Array,
+    total: Array,
+    direction: Array,
+) -> None:
     """One step for each batch of rows: `x += rate·mean(weight·clip(y − x·row)·row)`, then the penalties.
 
     Rows are used times `scale`. With `capped`, no step overshoots its own rows. `total`, if it is not

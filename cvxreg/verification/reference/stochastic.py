@@ -20,9 +20,17 @@ _STEPS = 1_000_000  # by default, about so many rows are visited
 
 @np.errstate(all="ignore")
 def descend_stochastically(
-    problem: Problem, *, batch_size: int = 1, learning_rate: float | None = None, epochs: int | None = None,
-    schedule: str | None = None, average: bool = False, shuffle: bool = True, standardize: bool = True, random_state: Any = None,
-) -> tuple[Array, Array, bool]:  # fmt: skip
+    problem: Problem,
+    *,
+    batch_size: int = 1,
+    learning_rate: float | None = None,
+    epochs: int | None = None,
+    schedule: str | None = None,
+    average: bool = False,
+    shuffle: bool = True,
+    standardize: bool = True,
+    random_state: Any = None,
+) -> tuple[Array, Array, bool]:
     """The point, the objective after each epoch, and whether it is shown to be within 1e-3 of the optimum."""
     from cvxreg.verification.reference.kernels import steps
 
@@ -65,9 +73,20 @@ def descend_stochastically(
                     else np.full(len(number), rate)
                 )
                 steps(
-                    *block, scaled.unit, batch, rates, learning_rate is None, loss.low, loss.high,
-                    scaled.table, scaled.limits, scaled.plain, u, total if averaging else total[:0], direction,
-                )  # fmt: skip
+                    *block,
+                    scaled.unit,
+                    batch,
+                    rates,
+                    learning_rate is None,
+                    loss.low,
+                    loss.high,
+                    scaled.table,
+                    scaled.limits,
+                    scaled.plain,
+                    u,
+                    total if averaging else total[:0],
+                    direction,
+                )
                 done, averaged = done + len(rates), averaged + len(rates) * averaging
         result = total / averaged if averaging else u
         objective, gradient = scaled.evaluate(result)
