@@ -69,4 +69,6 @@ __all__ = [
 def __getattr__(name: str) -> ModuleType:
     if name in ("estimators", "plot"):
         return import_module(f"cvxreg.{name}")
-    raise AttributeError(f"module 'cvxreg' has no attribute {name!r}")
+    hint = " The penalties are l1, ridge, norm2, linf, group_l2 and custom." * (name in ("l2", "lasso", "norm1"))
+    hint += " The scikit-learn estimators are in cvxreg.estimators." * (name in ("Lasso", "Ridge", "ElasticNet"))
+    raise AttributeError(f"module 'cvxreg' has no attribute {name!r}.{hint}")

@@ -10,6 +10,11 @@ class CvxregError(Exception):
     """The base of all cvxreg errors."""
 
 
+def no_attribute(owner: object, name: str, hints: Mapping[str, str]) -> AttributeError:
+    """For a name that users bring from another library: what it is called here."""
+    return AttributeError(f"{type(owner).__name__} has no attribute {name!r}. {hints.get(name, '')}".rstrip())
+
+
 class ModelError(CvxregError, ValueError):
     """The model is badly declared, or does not suit the call or the engine."""
 

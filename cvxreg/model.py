@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from cvxreg.data.opening import open_design
+from cvxreg.errors import no_attribute
 from cvxreg.language.declaration import Declaration
 from cvxreg.problem import quadratic_program
 from cvxreg.problem.binding import bind
@@ -45,6 +46,7 @@ class Model(Declaration):
         start: Any = None,
         time_limit: float | None = None,
         strict: bool = True,
+        **keywords: Any,
     ) -> Fit:
         """The minimiser, certified to a relative gap of `tol`.
 
@@ -53,7 +55,8 @@ class Model(Declaration):
         in seconds. If nothing is certified it raises `NotCertifiedError`, or with `strict=False` warns and
         returns the best candidate. It raises `InfeasibleError` if the constraints conflict.
         """
-        options = Options(engine, tol, start, time_limit, strict)
+        keywords |= {"engine": engine, "tol": tol, "start": start, "time_limit": time_limit, "strict": strict}
+        options = Options.of("fit", keywords)
         return fitting.fit(self, open_design(self, X, y, sample_weight), options)
 
     def to_cvxpy(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> cvxpy.Problem:
@@ -100,7 +103,7 @@ class Model(Declaration):
         None (also as one value of the dict) gives 100 values, down from where the solution stops changing.
         The keywords are those of `fit`, with `n_jobs` and `progress`.
         """
-        options = Options(**keywords)
+        options = Options.of("path", keywords)
         return paths.path(self, open_design(self, X, y, sample_weight), grid, options)
 
     def cv(
@@ -123,12 +126,12 @@ class Model(Declaration):
         list of `Moments`, one for each fold. The keywords are those of `path`.
         """
         return cross_validation.cross_validate(
-            self, X, y, sample_weight, grid, cv, groups, scoring, rule, Options(**keywords)
+            self, X, y, sample_weight, grid, cv, groups, scoring, rule, Options.of("cv", keywords)
         )
 
     def fit_many(self, X: Any, Y: Any, *, sample_weight: Any = None, **keywords: Any) -> Fits:
         """A certified fit to each column of `Y`, sharing the work on `X`. The keywords are those of `path`."""
-        return resampling.fit_many(self, X, Y, sample_weight, Options(**keywords))
+        return resampling.fit_many(self, X, Y, sample_weight, Options.of("fit_many", keywords))
 
     def bootstrap(
         self,
@@ -145,7 +148,15 @@ class Model(Declaration):
 
         See `Fits.interval` and `Fits.share_zero`. The keywords are those of `path`.
         """
-        return resampling.bootstrap(self, X, y, sample_weight, n, block, random_state, Options(**keywords))
+        return resampling.bootstrap(
+            self, X, y, sample_weight, n, block, random_state, Options.of("bootstrap", keywords)
+        )
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            hint = "A model holds no answer. Keep what fit returns: fit = model.fit(X, y)."
+            raise no_attribute(self, name, dict.fromkeys(("predict", "coef", "coef_", "summary", "save"), hint))
 
     def _repr_html_(self) -> str:
         return f"<pre>{as_html(repr(self))}</pre>"

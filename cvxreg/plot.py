@@ -20,6 +20,7 @@ from cvxreg.runtime.arrays import Array
 __all__ = ["coefficients", "convergence", "cv", "path", "residuals"]
 
 _LABELLED, _DRAWN, _BARS = 10, 500, 30
+_STYLES = ("-", "--", ":", "-.")
 
 
 def _axes(ax: Any) -> Any:
@@ -34,12 +35,14 @@ def _axes(ax: Any) -> Any:
 
 def _text(name: str) -> str:
     """A user's name, kept from being read as a formula."""
-    return number(str(name)).replace("$", r"\$")
+    text = number(str(name))
+    return (text if len(text) <= 30 else text[:29] + "…").replace("$", r"\$")
 
 
 def _expect(value: Any, kind: Any, what: str) -> None:
     if not isinstance(value, kind):
-        raise ModelError(f"This plot takes {what}; got a {type(value).__name__}.")
+        hint = " An estimator keeps its results as .fit_ and .cv_result_." * hasattr(value, "get_params")
+        raise ModelError(f"This plot takes {what}; got a {type(value).__name__}.{hint}")
 
 
 def _curves(ax: Any, params: dict[str, Array]) -> tuple[Array, list[tuple[str, Array]]]:
@@ -57,9 +60,9 @@ def _curves(ax: Any, params: dict[str, Array]) -> tuple[Array, list[tuple[str, A
     return values, [(_text(label), order[labels[order] == label]) for label in dict.fromkeys(labels)]
 
 
-def _legend(ax: Any, handles: list[Any]) -> None:
+def _legend(ax: Any, handles: list[Any], **place: Any) -> None:
     # Handles are passed by name, since Matplotlib otherwise drops labels that start with an underscore.
-    ax.legend(handles, [handle.get_label() for handle in handles], fontsize="small", loc="best")
+    ax.legend(handles, [handle.get_label() for handle in handles], fontsize="small", **place)
 
 
 def path(fits: Fits | CVResult, *, ax: Any = None) -> Any:
@@ -68,19 +71,27 @@ def path(fits: Fits | CVResult, *, ax: Any = None) -> Any:
     result, fits = fits, fits.path if isinstance(fits, CVResult) else fits
     ax, peaks = _axes(ax), np.abs(fits.coef).max(axis=0)
     values, curves = _curves(ax, fits.params)
-    drawn, handles = np.argsort(-peaks, kind="stable")[: min(_DRAWN, max(np.count_nonzero(peaks), 1))], []
-    for position, (_, points) in enumerate(curves):
+    drawn = np.argsort(-peaks, kind="stable")[: min(_DRAWN, max(np.count_nonzero(peaks), 1))]
+    handles, styles = list[Any](), list[Any]()
+    for position, (label, points) in enumerate(curves):
+        style = _STYLES[position % len(_STYLES)]
         if len(drawn) > _LABELLED:
-            ax.plot(values[points], fits.coef[points][:, drawn[_LABELLED:]], color="0.75", linewidth=0.6)
+            ax.plot(values[points], fits.coef[points][:, drawn[_LABELLED:]], style, color="0.75", linewidth=0.6)
         for colour, j in enumerate(drawn[:_LABELLED]):
-            handles += ax.plot(
-                values[points], fits.coef[points, j], color=f"C{colour}", label=_text(fits.columns.name(j))
-            )[: position == 0]
+            name = _text(fits.columns.name(j))
+            lines = ax.plot(values[points], fits.coef[points, j], style, color=f"C{colour}", label=name)
+            handles += lines if position == 0 else []
+        styles += ax.plot([], [], style, color="0.3", label=label) if label else []
     if isinstance(result, CVResult):
-        handles.append(ax.axvline(values[result.index], color="black", linestyle="--", linewidth=1, label="chosen"))
+        styles.append(_mark_chosen(ax, result, values))
     ax.set_ylabel("coefficient")
-    _legend(ax, handles)
+    _legend(ax, handles + styles, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
+
+
+def _mark_chosen(ax: Any, result: CVResult, values: Array) -> Any:
+    label = "chosen: " + "\n".join(_text(f"{name} = {value:.3g}") for name, value in result.params.items())
+    return ax.axvline(values[result.index], color="black", linestyle="--", linewidth=1, label=label)
 
 
 def cv(result: CVResult, *, ax: Any = None) -> Any:
@@ -98,9 +109,7 @@ def cv(result: CVResult, *, ax: Any = None) -> Any:
             alpha=0.2,
             linewidth=0,
         )
-    handles.append(
-        ax.axvline(values[result.index], color="black", linestyle="--", linewidth=1, label=f"chosen ({result.rule})")
-    )
+    handles.append(_mark_chosen(ax, result, values))
     ax.set_ylabel("held-out score (lower is better)")
     _legend(ax, handles)
     return ax
@@ -128,10 +137,19 @@ def convergence(runs: Iterated | Mapping[str, Iterated], optimum: Any = None, *,
 
 
 def coefficients(fit: Fit | Fits | CVResult, *, ax: Any = None) -> Any:
-    """The 30 largest coefficients as bars. For bootstrap draws or many targets, means with 95% ranges."""
+    """The 30 largest coefficients as bars, or a fitted series as a line. For bootstrap draws, means with 95% ranges."""
     _expect(fit, Fit | Fits | CVResult, "a Fit, Fits or CVResult")
     fit = fit.best if isinstance(fit, CVResult) else fit
+    if isinstance(fit, Fits) and fit.kind != "bootstrap":
+        raise ModelError("These fits are of different models or targets. Pick one, as in fits[0], or use plot.path.")
     ax, coef = _axes(ax), fit.coef if isinstance(fit, Fit) else fit.coef.mean(axis=0)
+    label = "coefficient" if isinstance(fit, Fit) else "bootstrap mean and 95% range"
+    if fit.series:
+        ax.plot(coef)
+        if isinstance(fit, Fits):
+            ax.fill_between(np.arange(len(coef)), *fit.interval().T, alpha=0.2, linewidth=0)
+        ax.set(xlabel="point", ylabel=label)
+        return ax
     shown = (
         np.arange(len(coef))
         if len(coef) <= _BARS
@@ -144,7 +162,7 @@ def coefficients(fit: Fit | Fits | CVResult, *, ax: Any = None) -> Any:
     ax.set_yticks(heights, [_text(fit.columns.name(j)) for j in shown])
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set(
-        xlabel="coefficient" + f" (the {len(shown)} largest of {len(coef):,})" * (len(shown) < len(coef)),
+        xlabel=label + f" (the {len(shown)} largest of {len(coef):,})" * (len(shown) < len(coef)),
         ylim=(len(shown) - 0.5, -0.5),
     )
     return ax

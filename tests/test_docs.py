@@ -44,7 +44,7 @@ SAYS = {
     "custom_penalty": r"berhu.*held-out loss 1[45]\d\d",
     "deconvolution": r"5,000 certified fits; mean error in a share 0\.00",
     "descent_on_iris": r"closed form +\[-0.2073 +0.2228 +0.5241\]",
-    "index_tracking": r"turnover 100%: tracking error 0\.",
+    "index_tracking": r"turnover 10%: .* 1\d trades(.|\n)*turnover 100%: tracking error 1\.",
     "lasso_as_qp": r"by hand.* optimal(.|\n)*methods agree",
     "marketing_mix": r"40,000 a week +40000 +0 .* yes",
     "polynomial_overfitting": r"l1 .*true curve 0\.[01]",

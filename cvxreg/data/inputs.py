@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,7 +108,8 @@ def _read_array(X: Any, what: str) -> Table:
     if values.dtype.kind in "US" and isinstance(X, list | tuple):
         values = np.array(X, dtype=object)
     if values.ndim != 2:
-        fix = "For one feature pass a single column: X[['name']] or X.reshape(-1, 1)."
+        fix = "X comes before y. For one feature pass X[['name']] or X.reshape(-1, 1), and for one row X[:1]."
+        fix = "For a single target use Model.fit." if what == "Y" else fix
         got = f"shape {values.shape}" if values.ndim else f"a {type(X).__name__}"
         raise DataError(f"{what} must be a table of rows and columns; got {got}. {fix}")
     precision = np.full(values.shape[1], _precision(values.dtype))
@@ -246,6 +248,15 @@ def read_weights(sample_weight: Any) -> tuple[Array, Any]:
     return weights, index
 
 
+def _warn_if_among_columns(name: Any, y: Array, table: Table | None) -> None:
+    if name is not None and table is not None and table.columns.labels:
+        j = table.columns.position.get(str(name))
+        if j is not None and np.array_equal(table.values[:, j], y):
+            warnings.warn(
+                f"The target {name!r} is also a column of X, so it predicts itself. Drop it from X.", stacklevel=5
+            )
+
+
 @dataclass(frozen=True)
 class Rows:
     """Checked rows in memory. `table` is None for the identity; `targets` is targets × rows."""
@@ -273,6 +284,7 @@ class Rows:
         else:
             vector, index = read_vector(y, "y")
             targets = vector[None]
+            _warn_if_among_columns(getattr(y, "name", None), vector, table)
         parts["Y" if many else "y"] = (targets.shape[1], index)
         if sample_weight is not None:
             weights, index = read_weights(sample_weight)

@@ -54,7 +54,9 @@ def open_design(
     """With `raw`, the columns are left uncentred. With `wanted`, they are those, in that order."""
     if isinstance(X, Moments):
         if y is not None or sample_weight is not None:
-            raise DataError("A Moments already holds y and the weights; pass it alone.")
+            raise DataError(
+                "A Moments already holds y and the weights; pass it alone, and other arguments by name (coef=, grid=)."
+            )
         return design_of(X.ordered(wanted or X.columns), model, raw)
     if not is_dask(X):
         return design_of(Rows.read(X, y, sample_weight, wanted=wanted), model, raw)

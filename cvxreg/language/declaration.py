@@ -48,7 +48,9 @@ def _named(constraints: Any) -> tuple[tuple[str | None, Constraint], ...]:
         if isinstance(constraint, Objective):
             raise ModelError(f"{constraint} is no constraint. Add it to the objective, or limit it with <= t.")
         if not isinstance(constraint, Constraint):
-            raise ModelError(f"Expected a constraint such as w >= 0 or simplex(w); got {constraint!r:.60}.")
+            raise ModelError(
+                f"A constraint is on the coefficients, not the data, as in w['a'] >= 0; got {constraint!r:.60}."
+            )
     return tuple(pairs)
 
 

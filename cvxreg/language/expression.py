@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from numbers import Integral
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from scipy import sparse
 
-from cvxreg.errors import ModelError
+from cvxreg.errors import ModelError, no_attribute
 from cvxreg.language import nodes
 from cvxreg.language.constants import Labels, Matrix, Numbers
 from cvxreg.language.constraints import Constraint, Range, Simplex, bound_of
@@ -47,6 +47,11 @@ class Expression:
     def __repr__(self) -> str:
         return str(self.node)
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, name, {name: f"A column's coefficient is w[{name!r}]."})
+
     @property
     def intercept(self) -> Expression:
         """The intercept `b`, which `w` itself leaves out."""
@@ -82,8 +87,9 @@ class Expression:
             )
         return Expression(nodes.Standardized(self.node))
 
-    def sum(self, by: Any = None) -> Expression:
+    def sum(self, by: Any = None, *, axis: None = None, out: None = None) -> Expression:
         """`Σ_j e_j`; with `by` (a label per entry, or a dict by column), one sum per label, sorted."""
+        # `axis` and `out` are what np.sum(e) passes.
         return Expression(nodes.Total(self.node, None if by is None else Labels.of(by)))
 
     def diff(self, order: int = 1) -> Expression:

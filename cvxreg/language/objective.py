@@ -58,6 +58,8 @@ class Objective:
             return self
         if isinstance(other, Constraint):
             raise ModelError("Constraints are Model's second argument: Model(objective, [constraints]).")
+        if other is squared:
+            raise ModelError("A loss is called, with brackets: squared() + 0.1 * l1(w).")
         if not isinstance(other, Objective):
             raise ModelError(f"Only a loss and penalties, such as 0.1 * l1(w), can be added; got {other!r:.60}.")
         if self.loss and other.loss:

@@ -42,7 +42,7 @@ def bind(model: Declaration, data: Design, values: Mapping[str, Array] | None = 
     if free := [name for name in model.params if name not in values]:
         raise ModelError(
             f"Param {free[0]!r} has no value. Set it with model.bind({free[0]}=...), or tune it with "
-            "model.path or model.cv."
+            "model.path or model.cv. In an estimator, pass params={...} or use RegressorCV."
         )
     if values or data.m > _SMALL or model.depends_on_rows:
         return _bound(model, data, values)

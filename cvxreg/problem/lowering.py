@@ -121,7 +121,9 @@ class Lowering:
         if self.columns.labels is None and not self.data.diagonal:
             hint = "X has no column names: pass a data frame, or select by position, as in w[0]."
             return UnnamedColumnsError(f"{where}: there is no column {key!r}. {hint}")
-        if str(key) in self.columns.position:
+        if key == "intercept":
+            hint = "The intercept is w.intercept."
+        elif str(key) in self.columns.position:
             hint = "It is in X, but not in this selection."
         return ModelError(f"{where}: there is no column {key!r}. {hint}")
 

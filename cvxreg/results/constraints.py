@@ -24,6 +24,7 @@ class ConstraintState:
     slack: Any
     dual: Any
     active: Any
+    column: Any  # the position of the one coefficient that the entry bounds, or −1
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ class ConstraintRecord:
         return pressure * (holds & (position == first[:, columns]))
 
     def states(self, names: tuple[str, ...]) -> dict[str, ConstraintState]:
-        table, starts = [read_only(part[0]) for part in self.table()], self.entries.starts
+        starts, column = self.entries.starts, np.full((1, self.entries.starts[-1]), -1)
+        column[0, self.bounds.entry] = self.bounds.map.columns
+        table = [read_only(part[0]) for part in (*self.table(), column)]
         return {
             name: ConstraintState(*(part[start].item() if scalar else part[start:stop] for part in table))
             for name, scalar, start, stop in zip(names, self.entries.scalar, starts, starts[1:])

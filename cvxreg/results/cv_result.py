@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,6 +28,10 @@ class CVResult(Displayed):
     path: Fits
     index: int
     rule: str
+
+    _hints: ClassVar[dict[str, str]] = dict.fromkeys(
+        ("coef", "coef_", "named", "intercept", "certificate", "constraints", "save"), "The chosen fit is .best."
+    )
 
     @property
     def mean(self) -> Array:
@@ -60,7 +64,8 @@ class CVResult(Displayed):
         grid = Grid(
             [*table, ""], [(*(values[k] for values in table.values()), "chosen" * (k == self.index)) for k in shown]
         )
-        title = "Cross-validation: {} by rule {!r}, of {:,} values on {} folds".format(
-            chosen, self.rule, *self.scores.shape
-        )
-        return [title, grid, *self.best._sections()]
+        count, folds = self.scores.shape
+        title = f"Cross-validation: {chosen}, by rule {self.rule!r} on {folds} folds"
+        note = "The score is the held-out loss (for squared loss, half the mean squared error), or minus the scorer's."
+        note += f"\nNot shown: {count - len(shown):,} more grid points. See .to_frame()." * (len(shown) < count)
+        return [title, grid, note, *self.best._sections()]

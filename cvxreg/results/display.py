@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
+
+from cvxreg.errors import no_attribute
 
 MOST_ROWS = 25
 _WIDEST = 60
@@ -68,6 +70,13 @@ class Text(str):
 
 class Displayed:
     """Subclasses give `_sections`: paragraphs and grids, the first of them a title."""
+
+    _hints: ClassVar[dict[str, str]] = {}
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, name, self._hints)
 
     def _sections(self) -> list[str | Grid]:
         raise NotImplementedError

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from cvxreg.data.columns import Columns
 from cvxreg.results.certificate import Certificate
 from cvxreg.results.constraints import ConstraintRecord, ConstraintState
-from cvxreg.results.display import MOST_ROWS, Displayed, Grid, frame, some
+from cvxreg.results.display import MOST_ROWS, Displayed, Grid, frame, some, spaced
 from cvxreg.results.prediction import predict
 from cvxreg.runtime.arrays import Array, read_only
 from cvxreg.runtime.caching import cached_property
@@ -19,6 +19,8 @@ from cvxreg.runtime.caching import cached_property
 if TYPE_CHECKING:
     from cvxreg.model import Model
     from cvxreg.results.inference import Inference
+
+_ENTRIES = 5  # of one constraint, in a summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +44,12 @@ class Fit(Displayed):
     record: ConstraintRecord | dict[str, ConstraintState]
     not_unique: tuple[str, ...] | None = None
 
+    _hints: ClassVar[dict[str, str]] = {
+        "coef_": "Use .coef, or .named.",
+        "intercept_": "Use .intercept.",
+        "score": "Score .predict(X) with sklearn.metrics, or use cvxreg.estimators.",
+    }
+
     def __post_init__(self) -> None:
         self.__dict__.update(coef=read_only(self.coef), solver_coef=read_only(self.solver_coef))
 
@@ -60,9 +68,13 @@ class Fit(Displayed):
         return dict(zip(self.names, self.coef.tolist()))
 
     @cached_property
+    def _states(self) -> dict[str, ConstraintState]:
+        return self.record if isinstance(self.record, dict) else self.record.states(self.model.constraint_names)
+
+    @property
     def constraints(self) -> dict[str, ConstraintState]:
         """Each constraint's `.value`, `.slack`, `.dual` and `.active`, by name."""
-        return self.record if isinstance(self.record, dict) else self.record.states(self.model.constraint_names)
+        return dict(self._states)
 
     def predict(self, X: Any = None) -> Any:
         """`X·w + b`. A table's columns are matched by name and others ignored; Dask input gives a lazy array."""
@@ -97,6 +109,7 @@ class Fit(Displayed):
             if count <= MOST_ROWS
             else np.sort(used[np.argsort(-np.abs(self.coef[used]), kind="stable")[:MOST_ROWS]])
         )
+        shown = np.array(spaced(count)) if self.series else shown
         has_intercept = self.model.intercept and not self.series
         rows = [("(intercept)", self.intercept)] * has_intercept + [(self.columns.name(j), self.coef[j]) for j in shown]
         sections: list[str | Grid] = [
@@ -105,40 +118,41 @@ class Fit(Displayed):
             self.model.formula(has_intercept),
             Grid(["column", "coefficient"], rows),
         ]
-        if len(shown) < count:
+        if len(shown) < count and self.series:
+            sections.append(f"Not shown: the {count - len(shown):,} points between. See .coef.")
+        elif len(shown) < count:
             sections.append(
                 f"Not shown: {len(used) - len(shown):,} smaller coefficients and {count - len(used):,} zeros. See "
                 ".to_frame()."
             )
         if self.constraints:
-            sections += _constraint_sections(self.constraints)
+            sections += _constraint_sections(self._states, self.columns)
         lines = self.certificate._lines()
         if self.not_unique:
             lines.append(f"The coefficients are not unique: other values for {some(self.not_unique)} are as good.")
         return [*sections, "\n".join(lines)]
 
 
-def _constraint_sections(states: dict[str, ConstraintState]) -> list[str | Grid]:
-    """A vector constraint shows its least slack and its largest price. Active constraints come first if many."""
+def _constraint_rows(name: str, state: ConstraintState, columns: Columns) -> list[tuple[Any, ...]]:
+    """A vector constraint gets a heading, then its active entries with the highest prices."""
+    if np.ndim(state.value) == 0:
+        return [(name, state.value, state.slack, state.dual, "yes" if state.active else "no")]
+    active = np.flatnonzero(state.active)
+    rows: list[tuple[Any, ...]] = [(name, "", "", "", f"{len(active)} of {len(state.value)}")]
+    for k in np.sort(active[np.argsort(-np.abs(state.dual[active]), kind="stable")[:_ENTRIES]]):
+        label = f"entry {k}" if state.column[k] < 0 else columns.name(state.column[k])
+        rows.append((f"  {label}", state.value[k], state.slack[k], state.dual[k], "yes"))
+    return rows
+
+
+def _constraint_sections(states: dict[str, ConstraintState], columns: Columns) -> list[str | Grid]:
+    """If there are many, the active constraints come first."""
     names = (
-        list(states)
-        if len(states) <= MOST_ROWS
-        else sorted(states, key=lambda name: not np.any(states[name].active))[:MOST_ROWS]
+        list(states) if len(states) <= MOST_ROWS else sorted(states, key=lambda name: not np.any(states[name].active))
     )
-    rows = []
-    for name in names:
-        state = states[name]
-        if np.ndim(state.value) == 0:
-            rows.append((name, state.value, state.slack, state.dual, "yes" if state.active else "no"))
-        elif len(state.value):
-            rows.append(
-                (
-                    name,
-                    None,
-                    state.slack.min(),
-                    state.dual[np.abs(state.dual).argmax()],
-                    f"{state.active.sum()} of {len(state.value)}",
-                )
-            )
-    more = [f"Not shown: {len(states) - len(names):,} more constraints. See .constraints."] * (len(names) < len(states))
+    rows, shown = list[tuple[Any, ...]](), 0
+    while shown < len(names) and len(rows) < MOST_ROWS:
+        rows += _constraint_rows(names[shown], states[names[shown]], columns)
+        shown += 1
+    more = [f"Not shown: {len(names) - shown:,} more constraints. See .constraints."] * (shown < len(names))
     return [Grid(["constraint", "value", "slack", "shadow price", "active"], rows), *more]

@@ -56,6 +56,8 @@ class Fits(Displayed):
             {name: read_only(getattr(self, name)) for name in ("coef", "intercept", "objective", "optimal")}
         )
 
+        self.params.update({name: read_only(values) for name, values in self.params.items()})
+
     @property
     def names(self) -> tuple[str, ...]:
         return self.columns.names
@@ -100,7 +102,7 @@ class Fits(Displayed):
         return predict(self.columns, self.coef.T, self.intercept, self.series, X)
 
     def interval(self, level: float = 0.95) -> Array:
-        """The percentile range of each coefficient over the fits: features × (low, high)."""
+        """The percentile range of each coefficient over the fits: features × (low, high), without the intercept."""
         if not 0 < level < 1:
             raise ModelError(f"level lies between 0 and 1, as in 0.95; got {level!r}.")
         return np.quantile(self.coef, [(1 - level) / 2, (1 + level) / 2], axis=0).T
@@ -162,7 +164,9 @@ class Fits(Displayed):
             parts = (means, *self.interval().T, self.share_zero, self.share_lower, self.share_upper)
             grid = Grid(
                 ["column", "mean", "2.5%", "97.5%", "at zero", "on lower", "on upper"],
-                [(self.columns.name(j), *(part[j] for part in parts)) for j in shown],
+                [("(intercept)", self.intercept.mean(), *np.quantile(self.intercept, [0.025, 0.975]), "", "", "")]
+                * (self.model.intercept and not self.series)
+                + [(self.columns.name(j), *(part[j] for part in parts)) for j in shown],
             )
             hidden = self.columns.count - len(shown)
         else:

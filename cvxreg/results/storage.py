@@ -132,7 +132,7 @@ def read(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The parts of a saved fit, by name."""
     raw = Path(path).read_bytes()
     try:
-        document = json.loads(raw)
+        document = json.loads(raw) if raw.lstrip(b"\xef\xbb\xbf \r\n")[:1] in (b"{", b"") else None
         if not isinstance(document, dict) or document.get("format") != FORMAT:
             raise DataError(f"{path} is not a saved cvxreg fit. Pass a file written by fit.save().")
         if document["version"] > VERSION:

@@ -10,6 +10,7 @@ import numpy as np
 from cvxreg.errors import InfeasibleError
 from cvxreg.problem.problem import Limits, Problem
 from cvxreg.results.display import some
+from cvxreg.workflows.feasibility import contradictory
 from cvxreg.workflows.solving import feasible
 
 _MOST_LOOSENINGS = 10
@@ -71,6 +72,8 @@ def infeasible_error(problem: Problem, names: tuple[str, ...]) -> InfeasibleErro
     loosening = {names[k]: least_loosening(k) for k in conflict[:_MOST_LOOSENINGS]}
     fixes = ", or ".join(f"{name!r} by {amount:.6g}" for name, amount in loosening.items())
     what = "cannot hold" if len(conflict) == 1 else "cannot hold together"
+    if len(conflict) == 1 and contradictory(core)[0] and not np.isfinite(core.limits).any():
+        what += ", as a lower bound lies above its upper one"
     listed = some([repr(names[k]) for k in conflict], _MOST_LOOSENINGS)
     return InfeasibleError(
         f"These constraints {what}: {listed}. Drop one, or loosen {fixes}.", [names[k] for k in conflict], loosening

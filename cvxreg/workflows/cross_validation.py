@@ -86,7 +86,7 @@ def _chosen(
             side = "smallest" if axis[best] == distinct[0] else "largest"
             warnings.warn(
                 f"The best {name} ({axis[best]:.6g}) is at the edge of the grid, its {side} value. Extend the grid "
-                "that way.",
+                "that way, if the model allows it.",
                 stacklevel=4,
             )
     if rule == "min":
@@ -114,7 +114,7 @@ def cross_validate(
     scorer = None if scoring is None else _scorer(scoring)
     folds = make_folds(X, y, sample_weight, cv, groups, model.loss.quadratic and scoring is None)
     data = design_of(folds.whole, model)
-    values = resolve_grid(model, data, grid)
+    values = resolve_grid(model, data, grid, options)
     quiet = copy.copy(options)
     quiet.progress = False
 
@@ -127,7 +127,9 @@ def cross_validate(
         scores = _held_out_loss(model.loss, held, coef, intercept) if scorer is None else scorer(held, coef, intercept)
         return None, failures(pieces, options), np.where(np.concatenate([p.infeasible for p in pieces]), np.inf, scores)
 
-    heavy = model.loss.quadratic and data.n * data.m > 1e4 and not any(p.function for p in model.objective.penalties)
+    heavy = data.n * data.m > (1e4 if model.loss.quadratic else 1e5) and not any(
+        p.function for p in model.objective.penalties
+    )
     (problem, pieces, _), *results = run_all(work, [None, *folds.pairs], "cv", options, heavy=heavy)
     path, scores = (
         to_fits(model, "path", pieces, problem.member(0), values),

@@ -30,7 +30,7 @@ def is_strength(model: Declaration, name: str) -> bool:
     return any(name in penalty.strength.names for penalty in model.objective.penalties)
 
 
-def resolve_grid(model: Declaration, data: Design, grid: Any) -> dict[str, Array]:
+def resolve_grid(model: Declaration, data: Design, grid: Any, options: Options) -> dict[str, Array]:
     """Each free Param's value at every point. A dict gives the product of its entries, the last varying fastest."""
     if not model.params:
         raise ModelError("The model has no Param to tune. Write the strength as one: Param('lam') * l1(w).")
@@ -56,7 +56,9 @@ def resolve_grid(model: Declaration, data: Design, grid: Any) -> dict[str, Array
     if not automatic:
         return product
     settings = [dict(zip(product, values)) for values in zip(*product.values())] or [{}]
-    swept = [_automatic(model.bind(**setting), data, automatic[0]) for setting in settings]
+    searching = Options(strict=False)
+    searching.clock = options.clock
+    swept = [_automatic(model.bind(**setting), data, automatic[0], searching) for setting in settings]
     return {name: values.repeat(POINTS) for name, values in product.items()} | {automatic[0]: np.concatenate(swept)}
 
 
@@ -66,9 +68,9 @@ def _read_values(name: str, values: Any) -> Array:
     return np.array([param_value(name, value) for value in values])
 
 
-def _automatic(model: Declaration, data: Design, name: str) -> Array:
+def _automatic(model: Declaration, data: Design, name: str, options: Options) -> Array:
     if is_strength(model, name):
-        return np.geomspace(*Strengths(model, data, name).span(), POINTS)
+        return np.geomspace(*Strengths(model, data, name, options).span(), POINTS)
 
     def at(value: float) -> Problem:
         return bind(model, data, {name: np.array([value])})
@@ -89,7 +91,7 @@ def _automatic(model: Declaration, data: Design, name: str) -> Array:
         raise ModelError(
             f"There is no automatic grid for {name!r}, which does more than loosen a bound. Give its values."
         )
-    solved = solve(at(np.inf), Options())
+    solved = solve(at(np.inf), options)
     if solved.infeasible[0]:
         raise infeasible_error(at(np.inf), model.constraint_names)
     top = float((-slacks(at(0.0), solved.solution.points)[rates > 0] / rates[rates > 0]).max())

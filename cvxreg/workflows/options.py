@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,6 +18,13 @@ from cvxreg.language.declaration import suggestion
 from cvxreg.results.fit import Fit
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.limits import Clock
+
+_HINTS = {
+    "random_state": "For other folds pass a splitter: cv=KFold(5, shuffle=True, random_state=1).",
+    "seed": "The bootstrap's seed is random_state.",
+    "weights": "Row weights are sample_weight.",
+    "max_iter": "To cap the work, use time_limit.",
+}
 
 
 def require_count(value: Any, what: str, least: int = 1) -> int:
@@ -36,6 +43,14 @@ class Options:
     n_jobs: int | None = None
     progress: bool | None = None
     clock: Clock = field(init=False)
+
+    @staticmethod
+    def of(call: str, keywords: dict[str, Any]) -> Options:
+        known = [option.name for option in fields(Options) if option.init]
+        for name in keywords.keys() - known:
+            hint = _HINTS.get(name, "A Param's values go in bind() or grid=.")
+            raise TypeError(f"{call}() has no keyword {name!r}. {hint} Besides its own it takes {', '.join(known)}.")
+        return Options(**keywords)
 
     def __post_init__(self) -> None:
         self.engine = str(self.engine).lower()

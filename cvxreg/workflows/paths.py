@@ -55,7 +55,7 @@ def solve_path(model: Model, data: Design, values: dict[str, Array], options: Op
 
 
 def path(model: Model, data: Design, grid: Any, options: Options) -> Fits:
-    values = resolve_grid(model, data, grid)
+    values = resolve_grid(model, data, grid, options)
     problem, pieces = solve_path(model, data, values, options)
     fits = to_fits(model, "path", pieces, problem.member(0), values)
     if message := failures(pieces, options):

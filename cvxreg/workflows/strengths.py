@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxreg.data.design import Design
-from cvxreg.errors import ModelError
+from cvxreg.errors import ModelError, NotCertifiedError
 from cvxreg.language.declaration import Declaration
 from cvxreg.problem.atoms import Groups
 from cvxreg.problem.binding import bind
@@ -38,8 +38,8 @@ class _Probe(NamedTuple):
 
 
 class Strengths:
-    def __init__(self, model: Declaration, data: Design, name: str) -> None:
-        self.model, self.data, self.name = model, data, name
+    def __init__(self, model: Declaration, data: Design, name: str, options: Options) -> None:
+        self.model, self.data, self.name, self.options = model, data, name, options
         self.none, one = self.at(0.0), self.at(1.0)
         pairs = list(zip(self.none.terms, one.terms))
         self.tuned = [replace(b, strength=b.strength - a.strength) for a, b in pairs if b.strength[0] != a.strength[0]]
@@ -61,7 +61,9 @@ class Strengths:
         return bind(self.model, self.data, {self.name: np.array(values)})
 
     def _solved(self, problem: Problem) -> Solved:
-        solved = solve(problem, Options(strict=False))
+        solved = solve(problem, self.options)
+        if self.options.clock.expired:
+            raise NotCertifiedError("The time limit ran out while the grid was being found. Raise it, or give a grid.")
         if solved.infeasible[0]:
             raise infeasible_error(self.at(0.0), self.model.constraint_names)
         return solved

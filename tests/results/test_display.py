@@ -57,6 +57,45 @@ def test_results_hold_no_data_and_cannot_be_changed():
         pickle.loads(pickle.dumps(fit)).coef[0] = 1
 
 
+def test_the_summary_prices_each_active_entry(diabetes):
+    fit = cr.Model(constraints={"signs": w[["bmi", "sex", "bp"]] <= 0}).fit(*diabetes)
+    rows = {line.split()[0]: line.split()[1:] for line in fit.summary().split("shadow price")[1].splitlines() if line}
+    assert rows["signs"] == ["2", "of", "3"]
+    assert [float(rows[name][2]) for name in ("bmi", "bp")] == pytest.approx(
+        fit.constraints["signs"].dual[::2], rel=1e-5
+    )
+    fit.constraints.clear()
+    assert fit.constraints
+
+
+@pytest.mark.parametrize(
+    ("slip", "says"),
+    [
+        (lambda X, y: cr.Model().predict(X), "Keep what fit returns"),
+        (lambda X, y: cr.Model().fit(X, y).coef_, r"Use \.coef"),
+        (lambda X, y: cr.Model().fit(X, y, lam=1), "bind"),
+        (lambda X, y: cr.Model().bootstrap(X, y, seed=1), "random_state"),
+        (lambda X, y: cr.Model().fit_many(X, y), r"Model\.fit"),
+        (lambda X, y: cr.Model().fit(y, X), "X comes before y"),
+        (lambda X, y: cr.Model(constraints=w["intercept"] >= 0).fit(X, y), r"w\.intercept"),
+        (lambda X, y: cr.Model(constraints=w.between(5, 1)).fit(X, y), "lies above"),
+        (lambda X, y: cr.Model(constraints=[X["bmi"] >= 0]), "not the data"),
+        (lambda X, y: cr.squared + cr.l1(w), "brackets"),
+        (lambda X, y: w.bmi, r"w\['bmi'\]"),
+        (lambda X, y: plot.coefficients(cr.Model().fit_many(X, X)), "Pick one"),
+    ],
+)
+def test_a_likely_slip_is_told_the_fix(diabetes, slip, says):
+    with pytest.raises((cr.CvxregError, AttributeError, TypeError), match=says):
+        slip(*diabetes)
+
+
+def test_a_target_left_among_the_columns_is_warned_of(diabetes):
+    X, y = diabetes
+    with pytest.warns(UserWarning, match="predicts itself"):
+        cr.Model().fit(X.join(y), y)
+
+
 def test_ten_thousand_coefficients_stay_short():
     r = np.random.default_rng(0)
     X, y = r.normal(size=(40, 10_000)), r.normal(size=40)

@@ -110,14 +110,16 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     highs, lows = np.flatnonzero(np.isfinite(saddle.high)), np.flatnonzero(np.isfinite(saddle.low))
     row, sign = np.concatenate([highs, lows]), np.repeat([1.0, -1.0], [len(highs), len(lows)])
     end = np.concatenate([saddle.high[highs], saddle.low[lows]])
-    margin = np.minimum((saddle.high - saddle.low) / 4, 1.0)
+    # The multiplier of a difference of order k is a k-fold sum of residuals, so it starts that much larger.
+    order = np.where(_long_rows(saddle.matrix), 0, np.clip(np.diff(saddle.matrix.indptr) - 1, 0, 3))
+    margin = np.minimum((saddle.high - saddle.low) / 2, max(len(saddle.slope) / 10, 1.0) ** order)
     x, v = np.zeros(len(saddle.slope)), np.clip(0.0, saddle.low + margin, saddle.high - margin)
     room = sign * (end - v[row])
     push = max(1.0, float(np.abs(saddle.centre).mean()) if count else 1.0) / np.maximum(room, 1e-3)
     top = np.where(saddle.curvature > 0, saddle.curvature, 1e-13)
     marks, at_end, idle = [(np.inf, room / push)], np.zeros(len(row), dtype=bool), 0
     last = x, v, saddle.centre
-    for iteration in range(150):
+    for iteration in range(300):
         dual, z = _residuals(saddle, x, v)
         mean, idle = room @ push / max(len(row), 1), idle + 1
         if mean < marks[-1][0] / 10:
@@ -125,8 +127,10 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
             marks, idle = [marks[-1], (mean, room / push)], 0
             at_end, last = marks[1][1] < marks[0][1], (x, v, z)
         near = iteration and mean < 1e-9 and np.abs(z - np.bincount(row, sign * push, count)).max(initial=0) < 1e-7
-        if near and (idle == 0 or not len(row)) and (exact := _on_face(saddle, system, x, v, row, end, at_end)):
-            return exact
+        # Dependent tight rows have no unique multipliers, and need more damping than long smooth stretches allow.
+        for damping in (1e-20, 1e-11) if near and (idle == 0 or not len(row)) else ():
+            if exact := _on_face(saddle, system, x, v, (row[at_end], end[at_end]), damping):
+                return exact
         if (near and (mean < 1e-17 or idle > 4)) or run.clock.expired or not mean < 1e100:
             break
         ratio = push / room
@@ -153,15 +157,15 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
 
 def _on_face(
-    saddle: Saddle, system: _System, x: Array, v: Array, row: Array, end: Array, at_end: Array
+    saddle: Saddle, system: _System, x: Array, v: Array, ends: tuple[Array, Array], damping: float
 ) -> Solution | None:
     """Hold these multipliers at their ends and make the other rows exact; correct the guess a few times."""
     held = np.full(len(v), np.nan)
-    held[row[at_end]] = end[at_end]
+    held[ends[0]] = ends[1]
     top = np.where(saddle.curvature > 0, saddle.curvature, 1e-12)
     for _ in range(6):
         free = np.isnan(held)
-        solve = system.factored(top, np.where(free, saddle.softness + 1e-20, 1e100))
+        solve = system.factored(top, np.where(free, saddle.softness + damping, 1e100))
         trial_x, trial_v = x, np.where(free, v, held)
         for _ in range(3):
             dual, z = _residuals(saddle, trial_x, trial_v)

@@ -79,6 +79,7 @@ class Saddle:
         """In the problem's units. `tight` rows hold with equality: exactly so, if they fix a point or tie two."""
         problem, matrix = self.problem, self.raw_matrix
         point, v = self.origin + self.unit * x, v * self.force / self.lengths
+        point[np.abs(point) <= 1e-14 * self.unit] = 0  # noise about 0 would break a row that compares it to 0
         counts, first = np.diff(matrix.indptr), np.minimum(matrix.indptr[:-1], max(matrix.nnz - 2, 0))
         joined = np.zeros(len(point), dtype=bool)
         if (pairs := first[tight & (counts == 2) & (self.raw_centre == 0)]).size:
