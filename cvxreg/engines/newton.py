@@ -7,6 +7,7 @@ import numpy as np
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.descent import engine as descent
+from cvxreg.engines.descent.blocks import not_separable
 from cvxreg.engines.quadratic import Quadratic, ridge_rows
 from cvxreg.language.loss import Loss
 from cvxreg.problem.problem import Problem
@@ -19,7 +20,7 @@ _BACKTRACKS = 0.5 ** np.arange(1, 9)
 def _declines(problem: Problem) -> str | None:
     if problem.loss.kind != "huber" or problem.data.diagonal:
         return "it takes Huber loss only, and needs an X"
-    return descent.not_separable(problem) and active_set.not_polyhedral(problem)
+    return not_separable(problem) and active_set.not_polyhedral(problem)
 
 
 def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, enough: float = 1e-22) -> Solution:
@@ -29,7 +30,7 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
     the loss bridges Newton's method (0) and reweighted least squares (1), which always descends.
     """
     data, solution = problem.data, resting(problem, start)
-    sweeping = descent.not_separable(problem) is None and data.in_memory and descent.suits(problem)
+    sweeping = not_separable(problem) is None and data.in_memory and descent.suits(problem)
     point, sweep = solution.points, data.sweep(solution.points, loss=loss)
     value, damping, careful, curvature = np.inf, 1.0 if start is None else 0.01, False, None
     for _ in range(200):

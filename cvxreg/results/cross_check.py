@@ -68,7 +68,17 @@ class CrossCheck(Displayed):
             )
             for name, row in answered.items()
         ]
-        header = ["method", "objective", "excess", "violation", "Δ fitted", "Δ coef", "seconds", "accuracy", "verdict"]
+        header = [
+            "method",
+            "objective",
+            "excess",
+            "violation",
+            "fitted diff",
+            "coef diff",
+            "seconds",
+            "accuracy",
+            "verdict",
+        ]
         notes = "\n".join(f"{name}: {row.note}" for name, row in self.rows.items() if row.note)
         judged = sum(row.agrees is not None for row in self.rows.values())
         return [

@@ -50,7 +50,11 @@ class Grid:
 
     def html(self) -> str:
         def line(tag: str, row: Sequence[Any]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{as_html(number(cell))}</{tag}>" for cell in row) + "</tr>"
+            return (
+                "<tr>"
+                + "".join(f'<{tag} style="padding: 2px 8px">{as_html(number(cell))}</{tag}>' for cell in row)
+                + "</tr>"
+            )
 
         body = "".join(line("td", row) for row in self.rows)
         return f"<table><thead>{line('th', self.header)}</thead><tbody>{body}</tbody></table>"

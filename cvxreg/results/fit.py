@@ -141,7 +141,7 @@ def _constraint_rows(name: str, state: ConstraintState, columns: Columns) -> lis
     rows: list[tuple[Any, ...]] = [(name, "", "", "", f"{len(active)} of {len(state.value)}")]
     for k in np.sort(active[np.argsort(-np.abs(state.dual[active]), kind="stable")[:_ENTRIES]]):
         label = f"entry {k}" if state.column[k] < 0 else columns.name(state.column[k])
-        rows.append((f"  {label}", state.value[k], state.slack[k], state.dual[k], "yes"))
+        rows.append((f"  - {label}", state.value[k], state.slack[k], state.dual[k], "yes"))
     return rows
 
 

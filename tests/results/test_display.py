@@ -59,7 +59,11 @@ def test_results_hold_no_data_and_cannot_be_changed():
 
 def test_the_summary_prices_each_active_entry(diabetes):
     fit = cr.Model(constraints={"signs": w[["bmi", "sex", "bp"]] <= 0}).fit(*diabetes)
-    rows = {line.split()[0]: line.split()[1:] for line in fit.summary().split("shadow price")[1].splitlines() if line}
+    rows = {
+        line.split()[0]: line.split()[1:]
+        for line in fit.summary().replace("  - ", "").split("shadow price")[1].splitlines()
+        if line
+    }
     assert rows["signs"] == ["2", "of", "3"]
     assert [float(rows[name][2]) for name in ("bmi", "bp")] == pytest.approx(
         fit.constraints["signs"].dual[::2], rel=1e-5
@@ -102,7 +106,7 @@ def test_ten_thousand_coefficients_stay_short():
     tuned = cr.Model(cr.squared() + cr.Param("lam") * cr.ridge(w)).cv(X, y, [10.0, 100.0])
     for result in (tuned, tuned.best, tuned.path, tuned.best.model.bootstrap(X, y, n=3)):
         assert len(str(result).splitlines()) < 60
-        assert len(result._repr_html_()) < 10_000
+        assert len(result._repr_html_()) < 20_000
     assert len(plot.coefficients(tuned).patches) == 30
 
 
