@@ -74,7 +74,9 @@ class Dense(Stored):
                 self._subtract = mean = centre + offset
                 if not (offset**2 > 2 * _CLOSE * variance).any():
                     break
-            self._set_statistics(mean, variance, lambda columns: self.table.values[:, columns].any(axis=0))
+            self._set_statistics(
+                mean, variance, lambda columns: (self.row_weights > 0) @ (self._values[:, columns] != 0)
+            )
         # Z's columns are the surveyed ones plus `move`, so their moments follow without another pass.
         move, response_mean = centre - self.shift, probes[1].sum()
         if len(self.response) == 1:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -148,6 +148,12 @@ class Design(ABC):
         for name in ("pull", "null_loss", "spread", "target_sd"):
             other.__dict__.pop(name, None)
         other._set_targets(targets)
+        return other
+
+    def with_loss(self, loss: Loss) -> Self:
+        """The same points under another loss."""
+        other = copy.copy(self)
+        other.setup = replace(self.setup, loss=loss)
         return other
 
     @cached_property

@@ -6,11 +6,14 @@ import numpy as np
 
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
+from cvxreg.engines.conjugate_gradients import conjugate_gradients
 from cvxreg.engines.descent import engine as descent
 from cvxreg.engines.descent.blocks import not_separable
-from cvxreg.engines.quadratic import Quadratic, ridge_rows
+from cvxreg.engines.quadratic import Quadratic, ridge_rows, with_ridge_multipliers
+from cvxreg.engines.smooth import LAPACK
 from cvxreg.language.loss import Loss
 from cvxreg.problem.problem import Problem
+from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 
 _LEAST_DAMPING = 1e-10
@@ -31,13 +34,19 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
     """
     data, solution = problem.data, resting(problem, start)
     sweeping = not_separable(problem) is None and data.in_memory and descent.suits(problem)
+    only_ridge = (
+        not problem.constrained and bool(problem.terms) and all(term.atom.degree == 2 for term in problem.terms)
+    )
     point, sweep = solution.points, data.sweep(solution.points, loss=loss)
     value, damping, careful, curvature = np.inf, 1.0 if start is None else 0.01, False, None
     for _ in range(200):
         curvature = curvature or data.curvature(loss, point[0], damping)
         smooth = Quadratic(curvature, point[0], sweep.gradient, sweep.slope_size, ridge_rows(problem))
-        if sweeping:
-            solution = descent.minimise(problem, smooth, Solution.at(problem, point), run)
+        if sweeping and only_ridge:
+            trial, _ = conjugate_gradients(smooth, Separable.of(problem), run, gain=1e-3)
+            solution = with_ridge_multipliers(problem, trial)
+        elif sweeping:
+            solution = descent.minimise(problem, smooth, Solution.at(problem, point), run, gain=1e-2)
         else:
             solution, flatness = active_set.minimise(problem, smooth, point[0], run, careful=careful)
             careful = careful or bool(active_set.needs_root(problem, flatness)[0])
@@ -49,6 +58,8 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
         step, there = trial - point, data.sweep(trial, loss=loss)
         penalty_change = float((problem.penalty(trial) - problem.penalty(point))[0])
         trial_value = float((there.value + problem.penalty(trial))[0])
+        if trial_value <= 1e-24 * data.spread[0] * min(data.spread[0] / loss.width, loss.high):
+            break  # the fit is perfect
         # Where a huge outlier drowns the change in value, the slopes at both ends still show it.
         change = trial_value - value
         if abs(change) <= 1e-11 * abs(trial_value):
@@ -80,6 +91,12 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    data = problem.data
+    if data.p >= data.n and data.in_memory and not (problem.terms or problem.constrained):
+        # Wide least squares interpolates, as a rule, and then it minimises every loss.
+        start = LAPACK.solve(problem.changed(data=data.with_loss(Loss())), None, run)
+        if data.sweep(start.points).slope_size[0] <= 1e-11 * min(data.spread[0], 1e3 * problem.loss.high):
+            return start
     return minimise(problem, problem.loss, start, run, 1e-22 if run.tol <= 1e-8 else run.tol**2 / 100)
 
 

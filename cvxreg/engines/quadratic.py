@@ -10,6 +10,7 @@ from scipy import sparse
 
 from cvxreg.data.design import Design
 from cvxreg.problem.problem import Problem, Term
+from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array, of_members
 
 
@@ -25,6 +26,15 @@ def ridge_rows(problem: Problem) -> tuple[Any, Array] | None:
     roots = [float(term.strength[0]) ** 0.5 for term in terms]
     matrix = sparse.vstack([root * term.map.csr for root, term in zip(roots, terms)], format="csc")
     return matrix, np.concatenate([root * term.map.offset for root, term in zip(roots, terms)])
+
+
+def with_ridge_multipliers(problem: Problem, points: Array) -> Solution:
+    """The solution of a problem whose only terms are ridges: their multipliers are their gradients."""
+    solution = Solution.at(problem, points)
+    for position in solution.terms:
+        term = problem.terms[position]
+        solution.terms[position] = term.strength[:, None] * term.map(points)
+    return solution
 
 
 @dataclass(frozen=True)

@@ -38,20 +38,11 @@ class ScaledStatement:
             z = self._rows(term.map, unit) + term.map.offset / unit
             if split:
                 z = self._named(z, lambda s, f, v, i=position, unit=unit: f.__setitem__(i, v * total / unit))
-            value = term.atom.cvxpy(z if term.atom.degree else unit * z)
+            value = term.atom.cvxpy(z if term.atom.power else unit * z)
             if term.budget is None:
-                factor = unit**term.atom.degree / total
-                objective += (
-                    self._setting(
-                        problem,
-                        len(batch.terms[position].strength),
-                        lambda p, i=position, c=factor: p.terms[i].strength[0] * c,
-                        True,
-                    )
-                    * value
-                )
+                objective += self._strength(problem, batch, position, unit**term.atom.power / total) * value
             else:
-                spending[term.budget].append((position, value, unit**term.atom.degree))
+                spending[term.budget].append((position, value, unit**term.atom.power))
         for k, parts in enumerate(spending):
             if parts and problem.limits[0, k] < np.inf:
                 self._budget(problem, batch, k, parts)
@@ -65,6 +56,10 @@ class ScaledStatement:
         parameter = cp.Parameter(np.shape(read(problem)), nonneg=nonneg)
         self._settings.append((parameter, read))
         return parameter
+
+    def _strength(self, problem: Problem, batch: Problem, position: int, factor: float) -> Any:
+        members = len(batch.terms[position].strength)
+        return self._setting(problem, members, lambda member: member.terms[position].strength[0] * factor, True)
 
     def load(self, problem: Problem) -> None:
         for parameter, read in self._settings:
@@ -117,16 +112,9 @@ class ScaledStatement:
         unit = (
             abs(float(problem.limits[0, k])) or max(problem.terms[i].strength[0] * size for i, _, size in parts) or 1.0
         )
-        spent = sum(
-            self._setting(
-                problem, len(batch.terms[i].strength), lambda p, i=i, c=size / unit: p.terms[i].strength[0] * c, True
-            )
-            * value
-            for i, value, size in parts
-        )
-        self._constraints.append(
-            rule := spent <= self._setting(problem, len(batch.limits), lambda p: p.limits[0, k] / unit)
-        )
+        spent = sum(self._strength(problem, batch, i, size / unit) * value for i, value, size in parts)
+        rule = spent <= self._setting(problem, len(batch.limits), lambda member: member.limits[0, k] / unit)
+        self._constraints.append(rule)
         self._readers.append(
             lambda solution, _: solution.prices.__setitem__(
                 (0, k), np.sum(rule.dual_value) * self.scales.objective / unit

@@ -12,7 +12,8 @@ from cvxreg.data.design import Design
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
-from cvxreg.engines.quadratic import coupled_ridges, ridge_rows
+from cvxreg.engines.conjugate_gradients import conjugate_gradients
+from cvxreg.engines.quadratic import Quadratic, coupled_ridges, ridge_rows, with_ridge_multipliers
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
@@ -52,11 +53,7 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
         return one_by_one(solve)(problem, start, run)
     points = _iterative(problem, costs, run) if large_sparse else _by_factor(problem, costs)
-    solution = Solution.at(problem, points + 0.0)
-    for position in solution.terms:
-        term = problem.terms[position]
-        solution.terms[position] = term.strength[:, None] * term.map(points)
-    return solution
+    return with_ridge_multipliers(problem, points + 0.0)
 
 
 def _penalty_gradient(problem: Problem, costs: Separable) -> Callable[[Array], Array]:
@@ -171,6 +168,8 @@ def _by_shifts(problem: Problem, costs: Separable) -> Solution | None:
     if (duals := _shifted_solve(kernel, strengths, targets, noise)) is None:
         return None
     solution.points[:, : data.p] = (duals @ block + fixed) / root
+    if data.setup.centred:
+        solution.points[:, -1] = data.pull[:, -1]
     solution.rows = strengths[:, None] * (duals @ along - fixed @ inverse)
     return solution
 
@@ -187,35 +186,15 @@ def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> 
 
 def _iterative(problem: Problem, costs: Separable, run: Run) -> Array:
     data, ridge, penalty = problem.data, ridge_rows(problem), _penalty_gradient(problem, costs)
-    if not data.diagonal and (point := _conjugate_gradients(data, costs, penalty, run)) is not None:
-        return point
+    if not data.diagonal:
+        point, converged = conjugate_gradients(Quadratic.of(problem), costs, run)
+        if converged:
+            return point
     extra = sparse.diags_array(costs.ridge[0]) + (0 if ridge is None else ridge[0].T @ ridge[0])
     equations, point = NormalEquations(data, np.arange(data.m), extra), np.zeros((1, data.m))
     for _ in range(3):
         point -= equations.solve((data.sweep(point).gradient + penalty(point))[0])[0]
     return point
-
-
-def _conjugate_gradients(data: Design, costs: Separable, penalty: Callable[[Array], Array], run: Run) -> Array | None:
-    """Without a penalty there is no preconditioner, so that the iterates keep the least norm."""
-    point = np.zeros((1, data.m))
-    at_zero = penalty(point)
-    diagonal = data.extent**2 + costs.ridge[0]
-    if not penalty(np.ones((1, data.m))).any():
-        diagonal[: data.p] = diagonal[: data.p].max()
-    remains = data.pull - at_zero
-    direction, enough = (remains / diagonal, 1e-14 * data.response_size[0] * np.sqrt(data.extent**2 + costs.ridge[0]))
-    energy = np.vdot(remains, direction)
-    for _ in range(20_000):
-        if (np.abs(remains) <= enough).all() or run.clock.expired:
-            return point
-        curved = data.adjoint(data.fitted(direction)) + (penalty(direction) - at_zero)
-        length = energy / np.vdot(direction, curved)
-        point += length * direction
-        remains = remains - length * curved
-        previous, energy = energy, np.vdot(remains, remains / diagonal)
-        direction = remains / diagonal + energy / previous * direction
-    return None
 
 
 LAPACK = Engine("lapack", "a Cholesky or QR factor, refined on the residual", solve, _declines)

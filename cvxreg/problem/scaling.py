@@ -58,9 +58,9 @@ class Scales:
         reach = np.minimum(residual / extent, or_else(radius(problem)[0], np.inf))
         for term in problem.penalties:
             # A penalty keeps a coefficient below the size at which it alone would cost the whole loss.
-            if term.map.distinct and term.atom.degree and not term.map.shifted:
+            if term.map.distinct and term.atom.power and not term.map.shifted:
                 level = slope * residual / (data.n if data.diagonal else 1) / max(term.strength[0], 1e-100)
-                largest = level ** (1 / term.atom.degree) / np.maximum(np.abs(term.map.values), 1e-100)
+                largest = level ** (1 / term.atom.power) / np.maximum(np.abs(term.map.values), 1e-100)
                 reach[term.map.span] = np.minimum(reach[term.map.span], largest)
         reach = np.maximum(reach, forced)
         objective = slope * min(residual, float((reach * extent).max()))

@@ -22,6 +22,7 @@ class Verdicts:
     reference: Array
     gap: Array
     floor: Array
+    rounding: Array  # the floor in the objective's own units
     stationarity: Array
     column: Array  # where stationarity is worst, or −1 if that is in complementarity
     force: Array  # the gradient left on that column
@@ -53,6 +54,7 @@ def measured(evidence: Evidence, gap: Array) -> Verdicts:
         evidence.reference,
         np.where(finite, gap / scale, np.inf),
         np.where(finite & (evidence.reference > 0), evidence.floor / scale, 0.0),
+        evidence.floor,
         evidence.stationarity,
         evidence.column,
         evidence.leftover[np.arange(count), evidence.column],

@@ -36,7 +36,14 @@ def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array) -> 
         atom.compiled["tangent"] = cp.Problem(cp.Minimize(weight * atom.cvxpy(there) - tilt @ step), rules)
     problem = atom.compiled["tangent"]
     unit = float(np.abs(slope) @ reach) or abs(value) or 1.0
-    for name, setting in (("centre", z), ("reach", reach), ("slope", slope * reach / unit), ("weight", 1 / unit)):
+    size = float(np.abs(z).max() or reach.max()) if atom.power else 1.0  # a homogeneous term is stated near 1
+    settings = {
+        "centre": z / size,
+        "reach": reach / size,
+        "slope": slope * reach / unit,
+        "weight": size**atom.power / unit,
+    }
+    for name, setting in settings.items():
         problem.param_dict[name].value = setting
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

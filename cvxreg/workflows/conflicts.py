@@ -50,9 +50,9 @@ def _needed(problem: Problem, settled: list[int], candidates: list[int]) -> list
     return _needed(problem, settled + from_second, first) + from_second
 
 
-def threshold(holds: Callable[[float], bool], low: float = 1e-100, high: float = 1e100) -> float:
-    """The least positive value at which a monotone test holds, to nine digits."""
-    while high > low * (1 + 1e-9):
+def threshold(holds: Callable[[float], bool], low: float = 1e-100, high: float = 1e100, digits: int = 9) -> float:
+    """The least positive value at which a monotone test holds, to so many digits."""
+    while high > low * (1 + 10.0**-digits):
         middle = (low * high) ** 0.5 if high < 1e6 * low or not low < 1 < high else 1.0
         if low >= 1 and high > 1e6 * low:  # work outward from 1, so that no absurd value is tried needlessly
             middle = 1e3 * low

@@ -97,7 +97,16 @@ def _automatic(model: Declaration, data: Design, name: str, options: Options) ->
     top = float((-slacks(at(0.0), solved.solution.points)[rates > 0] / rates[rates > 0]).max())
     if not top > 0:
         raise ModelError(f"The bound {name!r} never binds on these data, so there is nothing to tune.")
+    if data.m > data.n or (data.has_gram and data.factor().dependent.size):  # another minimiser may need less
+        best = solved.verdicts.objective[0] + 1e-10 * solved.verdicts.reference[0]
+
+        def suffices(value: float) -> bool:
+            verdicts = solve(at(value), options).verdicts
+            return bool(verdicts.objective[0] <= best and verdicts.violation[0] <= options.tol)
+
+        top = threshold(suffices, 1e-4 * top, top, digits=5)
     bottom = top / POINTS
-    if not feasible(at(bottom)):
-        bottom = min(threshold(lambda value: feasible(at(value)), bottom, top) * (1 + 1e-6), top)
+    if not feasible(at(bottom)):  # stay a step above the least feasible value, where a cone has no multipliers
+        least = threshold(lambda value: feasible(at(value)), bottom, top, digits=5)
+        bottom = least + (top - least) / POINTS
     return np.linspace(top, bottom, POINTS)

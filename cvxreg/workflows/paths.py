@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from cvxreg.data.design import Design
 from cvxreg.problem.binding import bind
@@ -12,7 +15,6 @@ from cvxreg.problem.problem import Problem
 from cvxreg.results.fits import Fits
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.limits import require_memory
-from cvxreg.runtime.threads import spans
 from cvxreg.workflows.batches import collect
 from cvxreg.workflows.fitting import start_of
 from cvxreg.workflows.grids import NO_EFFECT, resolve_grid
@@ -27,29 +29,36 @@ _BATCHED = ("lapack", "active_set", "descent")  # the engines that gain from see
 _PIECE = 2**22  # numbers in one piece's arrays
 
 
+def _stretches(problem: Problem, options: Options) -> list[slice]:
+    """The members to solve together. Those without any norm stand apart, to get the least-norm answer as `fit` does."""
+    data = problem.data
+    if next(engines_for(problem, options.engine)).name in _BATCHED:
+        length = max(min(_PIECE // max(data.m, data.n if data.sparse else 1), 500), 1)
+    else:
+        length = 1 if data.n * data.m > 1e5 else 10
+    smooth = np.ones(problem.count, dtype=bool)
+    for term in problem.terms:
+        smooth &= term.atom.degree == 2 or term.strength == 0
+    cuts = sorted({*range(0, problem.count, length), *(np.flatnonzero(np.diff(smooth)) + 1).tolist(), problem.count})
+    return [slice(*ends) for ends in pairwise(cuts)]
+
+
 def solve_path(model: Model, data: Design, values: dict[str, Array], options: Options) -> tuple[Problem, list[Piece]]:
     count = len(next(iter(values.values())))
     require_memory(4 * count * data.m, f"A path of {count:,} fits", "Use a shorter grid.")
     problem = bind(model, data, values)
     problem.shared["whole"] = problem
-    batched = next(engines_for(problem, options.engine)).name in _BATCHED
-    length = (
-        max(min(_PIECE // max(data.m, data.n if data.sparse else 1), 500), 1)
-        if batched
-        else 1
-        if data.n * data.m > 1e5
-        else 10
-    )
+    stretches = _stretches(problem, options)
 
     def pieces() -> Iterator[Piece]:
         start = start_of(problem, options)
-        for members in spans(count, length):
+        for members in stretches:
             part = problem.take(members)
             solved = solve(part, options, start)
             start = solved.solution.take(slice(-1, None)) if solved.verdicts.optimal(options.tol)[-1] else None
             yield Piece.of(model, part, solved, options)
 
-    found = collect(pieces(), len(spans(count, length)), "path", options)
+    found = collect(pieces(), len(stretches), "path", options)
     problem.shared.clear()
     return problem, found
 

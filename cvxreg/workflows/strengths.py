@@ -99,7 +99,15 @@ class Strengths:
             order = 0 if of.unit or len(of.values) > 4 * len(of) else len(of.values) / len(of) - 1  # of a difference
             tops.append(max(1e3, min(float(len(of)) ** (2 * order), 1e12), data.p) / or_else(softness, np.inf).min())
             bottoms.append(1e-4 / softness.max())
-        return max(tops), min(bottoms)
+        # Correlated columns, and large means without an intercept, have directions far softer than any column.
+        flattest = (
+            1.0
+            if data.diagonal
+            else float((or_else(data.sd, data.extent[: data.p]) / data.extent[: data.p]).min()) ** 2
+        )
+        if data.has_gram:
+            flattest = min(flattest, max(100 * data.factor().rcond ** 2, 1e-10))
+        return max(tops), min(bottoms) * flattest
 
     def _ladder_span(self, guess: float) -> tuple[float, float]:
         """Where no last change can be found: the decades over which all but a thousandth of it happens."""

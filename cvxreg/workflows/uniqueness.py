@@ -81,6 +81,8 @@ def _restrictions(problem: Problem, solved: Solved, columns: Array) -> tuple[Arr
         at_kink = np.abs(z) <= 100 * EPS * (term.map.magnitude(x)[0] + np.abs(term.map.offset))
         strength = term.price(solution.prices)[0]
         if term.budget is not None:
+            if problem.limits[0, term.budget] == 0:
+                kept.append(matrix)
             spending[term.budget] += term.strength[0] * (np.sign(z) * ~at_kink) @ matrix
         if not term.folded:
             term.map.add_adjoint(-(v := solution.terms[position]), force)

@@ -65,7 +65,7 @@ def verify(model: Declaration, data: Design, coef: Any, intercept: Any, tol: flo
     if precise := bool(given.rounding[0] * given.sweep.slope_size[0] > 1e-5 * tol * given.reference[0]):
         given = Evidence(problem, replace(solved.solution, points=point), precise=True)
     best = certify(problem, solved.solution, min(tol, 1e-8), aim=tol / 1000, precise=precise)
-    scale, floor = given.reference[0] + TINY, best.floor[0] * best.reference[0]
+    scale, floor = given.reference[0] + TINY, best.rounding[0]
     excess = given.objective[0] - best.objective[0]
     doubt = 16 * EPS * given.reference[0] + (0.0 if given.precise else given.rounding[0] * given.sweep.slope_size[0])
     bound = max(excess, 0.0) + best.gap[0] * best.reference[0] + doubt

@@ -113,3 +113,19 @@ def test_unbounded(xy, engine):
     X[:, 1] = X[:, 0]
     with pytest.raises(cr.UnboundedError):
         cr.Model(cr.squared() + cr.custom(lambda v: v[0] - v[1], w)).fit(X, y, engine=engine)
+
+
+@pytest.mark.parametrize(
+    ("function", "power"),
+    [
+        (lambda v: cp.norm(v, 1.5), 1),
+        (lambda v: cp.sum_largest(cp.abs(v), 2), 1),
+        (lambda v: cp.sum(cp.power(v, 4)), 4),
+    ],
+)
+@pytest.mark.parametrize("unit", [1e-5, 1e5])
+def test_a_homogeneous_custom_term_in_any_units(xy, function, power, unit):
+    X, y = xy
+    plain = cr.Model(cr.squared() + 0.1 * cr.custom(function, w)).to_cvxpy(X, y).solve(solver=cp.CLARABEL)
+    fit = cr.Model(cr.squared() + 0.1 * unit ** (2 - power) * cr.custom(function, w)).fit(X, y * unit)
+    assert fit.objective == pytest.approx(plain * unit**2, rel=1e-6)

@@ -225,3 +225,8 @@ def test_one_model_in_many_threads():
     with ThreadPoolExecutor(4) as pool:
         fits = list(pool.map(lambda k: model.fit(*sets[k], engine=["auto", "osqp"][k % 2]), range(12)))
     assert_allclose([fit.coef for fit in fits], [model.fit(*pair).coef for pair in sets], atol=1e-11)
+
+
+def test_wide_huber_interpolates():
+    X, y = data(30, 2000)
+    assert_allclose(cr.Model(cr.huber(0.1)).fit(X, y, engine="newton").predict(X), y, atol=1e-10)

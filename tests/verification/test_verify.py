@@ -141,3 +141,9 @@ def test_a_missing_intercept_respects_its_constraints(xy):
 def test_bad_coefficients(xy, coef, says):
     with pytest.raises(cr.DataError, match=says):
         cr.Model().verify(*xy, coef)
+
+
+def test_the_floor_covers_a_rounded_intercept_where_the_optimum_is_zero(xy):
+    y = np.full(100, 0.1)
+    assert cr.Model().verify(xy[0], y, np.zeros(6), np.nextafter(0.1, 1)).optimal
+    assert cr.Model().verify(xy[0], y, np.zeros(6), 0.1001).status == "suboptimal"

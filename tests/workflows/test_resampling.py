@@ -81,3 +81,9 @@ def test_progress_shows_only_when_asked_for_or_watched(xy, capfd):
     assert capfd.readouterr() == ("", "")
     cr.Model().bootstrap(*xy, n=3, progress=True)
     assert "bootstrap" in capfd.readouterr().err
+
+
+def test_a_rare_dummy_may_be_missing_from_a_draw(xy):
+    X, y = xy
+    X[:, 3] = np.arange(100) == 0
+    assert 0.2 < cr.Model().bootstrap(X, y, n=60, random_state=0).share_zero[3] < 0.6  # about 1/e

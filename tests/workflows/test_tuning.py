@@ -66,7 +66,7 @@ def test_bounds_can_be_swept(xy):
     assert_allclose(np.abs(path.coef).sum(axis=1), path.params["t"])
     assert_allclose(path.coef[0], free)
     capped = cr.Model(constraints=[w <= t, w.sum() == 3]).path(*xy)
-    assert capped.params["t"][-1] == pytest.approx(0.5, rel=1e-5)
+    assert 2 * capped.params["t"][-1] - capped.params["t"][-2] == pytest.approx(0.5, rel=1e-4)
 
 
 def test_several_params_in_the_grids_order(xy):
@@ -181,3 +181,22 @@ def test_a_series_is_held_out_by_weight():
 def test_mistakes(xy, call, says):
     with pytest.raises(cr.CvxregError, match=says):
         call(*xy)
+
+
+def test_a_strength_of_zero_on_a_path_has_the_least_norm(xy):
+    X, y = xy[0][:5], xy[1][:5]
+    assert_allclose(LASSO.path(X, y, [1, 0, 0.1]).coef[1], np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (y - y.mean()))
+
+
+def test_the_ridge_grid_reaches_the_soft_directions_of_uncentred_data(xy):
+    X, y = xy[0] + 1e4, xy[1] + 2.5e4
+    path = cr.Model(cr.squared() + lam * cr.ridge(w), intercept=False).path(X, y)
+    assert_allclose(path.coef[-1], np.linalg.lstsq(X, y, rcond=None)[0], atol=0.02)
+
+
+def test_a_budget_grid_on_wide_data_starts_at_the_least_interpolating_norm():
+    r = np.random.default_rng(0)
+    X, y, v = r.normal(size=(15, 40)), r.normal(size=15), cp.Variable(40)
+    least = cp.Problem(cp.Minimize(cp.norm1(v)), [X @ v == y]).solve(solver=cp.CLARABEL)
+    path = cr.Model(constraints=cr.l1(w) <= t, intercept=False).path(X, y)
+    assert path.params["t"][0] == pytest.approx(least, rel=1e-4)

@@ -79,10 +79,13 @@ def _refined(problem: Problem, solution: Solution, careful: bool, run: Run) -> S
     for attempt in range(4 if careful else 1):
         point = solution.points
         sweep = (data.precise_sweep(point) if attempt else None) or data.sweep(point)
+        if not problem.penalties and sweep.slope_size[0] <= 1e-13 * data.response_size[0]:
+            break  # the fit is perfect
         gradient = sweep.gradient
         if careful and data.m <= data.n and (factor := data.factor()).dependent.size:
             gradient = factor.whiten(gradient) @ factor.root  # a lost direction has no slope either
-        smooth = replace(Quadratic.of(problem), origin=point[0], slope=gradient, scale=sweep.slope_size)
+        scale = sweep.slope_size + 0.1 * data.response_size  # rounding the point leaves noise even in a perfect fit
+        smooth = replace(Quadratic.of(problem), origin=point[0], slope=gradient, scale=scale)
         solution, _ = minimise(problem, smooth, point[0], run, careful=careful)
         if (
             run.clock.expired

@@ -139,7 +139,7 @@ class BudgetBlock(Block):
         super().__init__(of.matrix, of.offset, natural, v)
         ends = np.cumsum([len(term.map) for term in terms])
         self.parts = [(term, slice(end - len(term.map), end)) for term, end in zip(terms, ends)]
-        self._limit, self.price = limit, price
+        self._limit, self.price, self.trials = limit, price, 0
         if all(term.map.unit and not term.atom.polyhedral for term in terms):
             self.most_stiffening = 1e40
 
@@ -147,7 +147,7 @@ class BudgetBlock(Block):
         return [term.atom.step(t[rows], self.sigma[rows], price * term.strength[0]) for term, rows in self.parts]
 
     def _overspent(self, t: Array, price: float) -> float:
-        total = -self._limit
+        total, self.trials = -self._limit, self.trials + 1
         for (term, rows), step in zip(self.parts, self._steps(t, price)):
             total += term.strength[0] * term.atom.value(((t[rows] - step.multiplier) / self.sigma[rows])[None])[0]
         return total

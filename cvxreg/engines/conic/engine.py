@@ -16,7 +16,7 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import TINY, Array
 
 _MOST_DENSE = 600
-_ROUNDS, _STEPS = 80, 60
+_ROUNDS, _STEPS, _ALL_STEPS = 80, 60, 500
 
 
 def compresses(problem: Problem) -> bool:
@@ -53,7 +53,7 @@ class _Lagrangian:
         self.loss, self.blocks = loss, list[Block]([loss])
         self.terms: dict[int, tuple[Block, slice]] = {}
         self.budgets: dict[int, BudgetBlock] = {}
-        self.prices = start.prices.copy()
+        self.prices, self.steps = start.prices.copy(), 0
 
         def known(position: int) -> Array:
             return forces.get(
@@ -112,6 +112,7 @@ class _Lagrangian:
         """Minimise the blocks plus a spring to `x`. Returns the point and each block's force there."""
         blocks, anchor = self.blocks, x
         for _ in range(_STEPS):
+            self.steps += 1
             zs = [block.matrix @ x + block.offset for block in blocks]
             responses = [block.respond(z) for block, z in zip(blocks, zs)]
             gradient = sum((r.force @ block.matrix for block, r in zip(blocks, responses)), spring * (x - anchor))
@@ -124,6 +125,10 @@ class _Lagrangian:
                 return self._last_step(x, step, responses, dzs)
             x = x + step * self._length(zs, dzs, float(spring * (x - anchor) @ step), float(spring * step @ step), gain)
         return x, [block.respond(block.matrix @ x + block.offset).force for block in blocks]
+
+    def effort(self) -> int:
+        """Searches for a budget's price, which never settle where the feasible set has no interior."""
+        return sum(budget.trials for budget in self.budgets.values())
 
     def _last_step(
         self, x: Array, step: Array, responses: list[Response], dzs: list[Array]
@@ -236,6 +241,8 @@ def solve_from(
         )
         best, idle = min(best, worst), 0 if worst < 0.7 * best else idle + 1
         if worst <= 2e-15 or idle >= (2 if best < 1e-13 else 25) or run.clock.expired or not np.isfinite(worst):
+            break
+        if lagrangian.steps > _ALL_STEPS or lagrangian.effort() > 60 * _ALL_STEPS:
             break
         spring = max(spring / 10, 1e-12)
     return lagrangian.solution(x, found) if np.isfinite(x).all() else start

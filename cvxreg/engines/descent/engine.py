@@ -41,8 +41,11 @@ def _waking(scores: Array, moving: Array, enough: float, rows: int) -> Array:
     return waking if len(waking) <= most else waking[np.argpartition(scores[waking], -most)[-most:]]
 
 
-def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: Run) -> Solution:
-    """Minimise `smooth` plus the problem's terms, each member from the ones before."""
+def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: Run, gain: float = 0.0) -> Solution:
+    """Minimise `smooth` plus the problem's terms, each member from the ones before.
+
+    With `gain`, it is enough to cut the largest force to that share, as a Newton step needs.
+    """
     from cvxreg.engines.descent.working_set import WorkingSet
 
     assert smooth.data is not None
@@ -52,7 +55,7 @@ def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: R
     enough = run.tol / 2 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
     x, working = solution.points[0] * scale, None
     for member in range(problem.count):
-        one, costs, sweeps = slice(member, member + 1), blocks.costs(member), _MOST_SWEEPS
+        one, costs, sweeps = slice(member, member + 1), blocks.costs(member), _MOST_SWEEPS // (20 if gain else 1)
         noise = problem.data.extent / scale * (smooth.scale[member % len(smooth.scale)] + TINY)
         unit = costs.force_unit(noise, enough)
         if member == 0 or not (one_target and same_bounds):
@@ -64,7 +67,10 @@ def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: R
         while True:
             gradient = slope / scale + costs.tilt
             forces = costs.forces(x, gradient) / unit
-            if not (worst := float(np.abs(forces).max())) > enough or sweeps <= 0 or run.clock.expired:
+            worst = float(np.abs(forces).max())
+            if gain:
+                enough, gain = max(enough, gain * worst), 0.0
+            if not worst > enough or sweeps <= 0 or run.clock.expired:
                 break
             wanted = costs.moving(x)
             waking = _waking(blocks.norms(forces), wanted, enough, smooth.data.n)

@@ -23,6 +23,11 @@ class Atom:
     separable = False
     coercivity: float | Array = 0.0  # g(z) >= Σ coercivity·|z|
 
+    @property
+    def power(self) -> float:
+        """The degree to use in choosing units, or 0 if the atom must be stated in its own."""
+        return self.degree
+
     def value(self, z: Array) -> Array:
         raise NotImplementedError
 

@@ -15,7 +15,7 @@ from cvxreg.runtime.caching import cached_property
 
 
 class Custom(Atom):
-    degree = 0  # no scaling law is known
+    degree = 0  # nothing is proved of how it scales
 
     def __init__(self, function: Callable[[Any], Any], count: int) -> None:
         import cvxpy as cp
@@ -27,6 +27,19 @@ class Custom(Atom):
             raise ModelError(f"The custom function fails on a CVXPY vector of {count} entries: {error}") from error
         check_convex(self._result, self._argument)
         self.compiled: dict[Any, Any] = {}  # CVXPY problems that hold this term, kept for the whole batch
+
+    @cached_property
+    def power(self) -> float:  # type: ignore[override]
+        """The d with `fn(c·z) = c^d·fn(z)`, if that holds at random points over 24 decades of c; else 0."""
+        generator, factors = np.random.default_rng(0), 10.0 ** np.array([0, 1, -12, -4, 4, 12])
+        points = generator.standard_normal((len(factors), self._argument.size))
+        points[2::2] = np.abs(points[2::2])
+        plain, scaled = self.value(points), self.value(points * factors[:, None])
+        with np.errstate(all="ignore"):
+            power = np.round(np.log10(scaled[1] / plain[1]), 12)
+            return (
+                float(power) if power >= 1 and np.allclose(scaled / plain, factors**power, rtol=1e-10, atol=0) else 0.0
+            )
 
     def is_qp(self, in_budget: bool) -> bool:
         return bool(self._result.is_pwl() if in_budget else self._result.is_qpwa()) and all(

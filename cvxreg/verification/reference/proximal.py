@@ -59,9 +59,10 @@ class Standardised:
         """The objective, and the gradient of its smooth part."""
         point = (u * self.unit)[None]
         sweep = self.problem.data.sweep(point)
-        return float((sweep.value + self.problem.penalty(point))[0]), sweep.gradient[
-            0
-        ] * self.unit + self.ridge * u + self.tilt
+        # 1 under squared loss, and small where most of the loss is on straight parts, which have no curvature.
+        self._curved_share = float(sweep.slope_size[0] ** 2 / (2 * sweep.value[0])) if sweep.value[0] > 0 else 1.0
+        objective = float((sweep.value + self.problem.penalty(point))[0])
+        return objective, sweep.gradient[0] * self.unit + self.ridge * u + self.tilt
 
     def curvatures(self) -> tuple[float, float]:
         """The least positive and the greatest eigenvalue of the smooth part's Hessian; for many columns, estimates."""
@@ -79,7 +80,7 @@ class Standardised:
     def within(self, accuracy: float, objective: float, move: Array, rate: float, least: float) -> bool:
         """Whether a proximal gradient step of this size shows the objective to be that near the optimum."""
         scale = max(objective, 1e-6 * float(self.problem.data.null_loss[0]))
-        return bool(move @ move / rate**2 <= 2 * least * accuracy * scale)
+        return bool(move @ move / rate**2 <= 2 * least * self._curved_share * accuracy * scale)
 
 
 def checked_rate(learning_rate: Any) -> float:
