@@ -86,6 +86,8 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
             if values[best := int(values.argmin())] < value:
                 point, value = trials[best : best + 1], float(values[best])
                 sweep = type(sweeps)(*(part[best : best + 1] for part in sweeps))
+            elif damping == 1:
+                break  # not even the safe step descends
             damping, curvature = min(damping * (3 if best < 3 else 100), 1.0), None
     return solution
 

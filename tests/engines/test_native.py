@@ -230,3 +230,15 @@ def test_one_model_in_many_threads():
 def test_wide_huber_interpolates():
     X, y = data(30, 2000)
     assert_allclose(cr.Model(cr.huber(0.1)).fit(X, y, engine="newton").predict(X), y, atol=1e-10)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("loss", [cr.squared(), cr.huber(0.01), cr.quantile(0.3)], ids=str)
+def test_full_sets_of_dummies(form, loss):
+    r = np.random.default_rng(0)
+    X = np.hstack([np.eye(k)[r.integers(k, size=20_000)] for k in (5, 7)] + [r.normal(size=(20_000, 2))])
+    y, model = X @ r.normal(size=14) + r.standard_t(3, 20_000), cr.Model(loss, w[-1] >= 0)
+    fit, reduced = model.fit(form(X), y), model.fit(np.delete(X, [0, 5], axis=1), y)
+    assert fit.objective == pytest.approx(reduced.objective, rel=1e-11)
+    assert fit.engine == reduced.engine
+    assert np.abs(fit.coef).max() < 100

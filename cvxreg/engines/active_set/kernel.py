@@ -174,7 +174,7 @@ def _append(
     bulk = 1e-300
     for j in range(m):
         bulk += work[MOVE, j] * work[MOVE, j] * (lengths[j] * lengths[j] + ridge[j])
-    if not energy > (1e-28 if is_root else 1e-14 if direction else 1e-9) * bulk:
+    if not energy > (1e-27 if is_root else 1e-14 if direction else 1e-9) * bulk:
         energy = 0.0
     factor[count, count], work[FLATNESS, c] = np.sqrt(energy), energy / bulk
     return energy
@@ -442,7 +442,8 @@ def solve(
                 seeking = False
                 for v in range(m + k):
                     work[SIDE, v] = 1.0 if work[VALUE, v] >= work[BEND, v] and work[BEND, v] < costs[UPPER, v] else -1.0
-                for c in range(m):
+                # Backward, so that the intercept precedes dummies whose centred sum is a rounding error times it.
+                for c in range(m - 1, -1, -1):
                     v = index[INDEPENDENT, c]
                     index[STATE, c] = RESTING
                     inside = costs[LOWER, v] < work[VALUE, v] < costs[UPPER, v] and work[VALUE, v] != work[BEND, v]

@@ -29,7 +29,7 @@ class Custom(Atom):
         self.compiled: dict[Any, Any] = {}  # CVXPY problems that hold this term, kept for the whole batch
 
     @cached_property
-    def power(self) -> float:  # type: ignore[override]
+    def power(self) -> float:
         """The d with `fn(c·z) = c^d·fn(z)`, if that holds at random points over 24 decades of c; else 0."""
         generator, factors = np.random.default_rng(0), 10.0 ** np.array([0, 1, -12, -4, 4, 12])
         points = generator.standard_normal((len(factors), self._argument.size))
