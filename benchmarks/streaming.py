@@ -73,14 +73,17 @@ def on_cluster(files):
 
 
 def against_dask_glm(files):
-    """A plain lasso on arrays that are already in memory, which is what dask-glm wants."""
+    """A plain lasso on arrays that are already in memory, which is what dask-glm wants. Its ADMM takes minutes."""
     import dask
+    import dask.array as da
     from dask_glm import algorithms, families
 
-    X, y = dask.persist(*(part.to_dask_array(lengths=True) for part in frames(files)))
+    X, y = (
+        da.concatenate([da.from_array(np.asarray(part), chunks=-1) for part in side]) for side in zip(*batches(files))
+    )
     X, y = dask.persist(X, y - y.mean())
     model, lines = cr.Model(LASSO.objective, intercept=False), []
-    for name in ("cvxreg", "cvxreg", "admm", "proximal_grad"):
+    for name in ("cvxreg", "cvxreg", "proximal_grad", "proximal_grad"):
         began = time.perf_counter()
         if name == "cvxreg":
             coef = model.fit(X, y).coef
@@ -90,7 +93,7 @@ def against_dask_glm(files):
             )
         seconds = time.perf_counter() - began
         lines.append(f"{name} {seconds:.2f} s, gap {model.verify(X, y, np.asarray(coef)).gap:.0e}")
-    return "; ".join(lines[1:])
+    return "; ".join(lines[1::2])
 
 
 def peak_gigabytes():

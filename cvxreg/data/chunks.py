@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from cvxreg.data.inputs import Rows, is_dask, read_vector
 from cvxreg.data.moments import MOST_COLUMNS, Moments
 from cvxreg.errors import DataError
+from cvxreg.runtime.arrays import Array
 
 _FAN_IN = 8
 
@@ -27,35 +29,45 @@ def _combine(merge: Callable[[list[Any]], Any], *parts: Any) -> Any:
 
 
 def _blocks(value: Any) -> list[Any]:
-    """One lazy block for each run of rows. Graphs stay unfused, so that X and y share one read."""
-    if hasattr(value, "chunks"):
-        return list(value.rechunk(dict.fromkeys(range(1, value.ndim), -1)).to_delayed(optimize_graph=False).ravel())
-    return list(value.to_delayed())
+    """One lazy block for each run of rows.
 
-
-def _lengths(value: Any) -> tuple[int, ...]:
+    Graphs stay unoptimised, so that X and y share one read. Optimised apart, they would also have their
+    files merged into different partitions.
+    """
     if not hasattr(value, "chunks"):
-        return tuple(value.map_partitions(len).compute())
-    return tuple((value[:].compute_chunk_sizes() if np.isnan(value.shape[0]) else value).chunks[0])
+        return list(value.to_delayed(optimize_graph=False))
+    return list(value.rechunk(dict.fromkeys(range(1, value.ndim), -1)).to_delayed(optimize_graph=False).ravel())
+
+
+def _edges(value: Any) -> Array:
+    """The row at which each block starts, and the total. Unknown lengths cost a pass."""
+    from dask import compute, delayed
+
+    known = hasattr(value, "chunks") and not np.isnan(value.shape[0])
+    return np.cumsum([0, *(value.chunks[0] if known else compute(*map(delayed(len), _blocks(value))))])
+
+
+def _joined(what: str, start: int, stop: int, *blocks: Any) -> Array:
+    return np.concatenate([np.zeros(0), *(read_vector(block, what)[0] for block in blocks)])[start:stop]
 
 
 def _cut_like(X: Any, vector: Any, what: str) -> list[Any]:
     """`vector` in blocks with the same rows as those of X."""
-    import dask.array as da
+    from dask import delayed
 
     if is_dask(vector) and _same_cuts(X, vector):
         return _blocks(vector)
-    if not is_dask(vector):
-        vector = da.from_array(read_vector(vector, what)[0], chunks=-1, name=False)
-    elif not hasattr(vector, "chunks"):
-        vector = vector.to_dask_array(lengths=True)
-    elif np.isnan(vector.shape[0]):
-        vector = vector[:].compute_chunk_sizes()
-    lengths = _lengths(X)
-    if sum(lengths) != vector.shape[0]:
-        raise DataError(f"X has {sum(lengths)} rows and {what} has {vector.shape[0]}. Give both the same rows.")
-    ends = np.cumsum(lengths)
-    return [_blocks(vector[end - length : end].rechunk(-1))[0] for length, end in zip(lengths, ends)]
+    values = None if is_dask(vector) else read_vector(vector, what)[0]
+    wanted, given = _edges(X), _edges(vector) if values is None else np.array([0, len(values)])
+    if wanted[-1] != given[-1]:
+        raise DataError(f"X has {wanted[-1]} rows and {what} has {given[-1]}. Give both the same rows.")
+    if values is not None:
+        return np.split(values, wanted[1:-1])
+    blocks, pieces = _blocks(vector), []
+    for start, stop in pairwise(wanted):
+        first, last = np.searchsorted(given, start, side="right") - 1, np.searchsorted(given, stop)
+        pieces.append(delayed(_joined)(what, start - given[first], stop - given[first], *blocks[first:last]))
+    return pieces
 
 
 def _same_cuts(X: Any, vector: Any) -> bool:

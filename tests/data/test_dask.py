@@ -43,6 +43,18 @@ def test_any_chunking_gives_the_in_memory_answer(form, model):
     assert_allclose(model.fit(x, y, sample_weight=weights).coef, model.fit(X, Y, sample_weight=WEIGHTS).coef, atol=1e-8)
 
 
+@pytest.mark.parametrize("form", [lambda part: part, lambda part: part.values])
+def test_parquet_files_that_dask_would_merge_differently_for_x_and_y(tmp_path, form):
+    dd.from_pandas(FRAME, npartitions=12).to_parquet(tmp_path, write_index=False)
+    frame = dd.read_parquet(tmp_path)
+    frame = frame[frame["s"] > 0]
+    expected = LASSO.fit(X[WEIGHTS > 0], Y[WEIGHTS > 0])
+    for y in (form(frame["y"]), Y[WEIGHTS > 0]):
+        fit = LASSO.fit(form(frame[list("abcde")]), y)
+        assert_allclose(fit.coef, expected.coef, atol=1e-8)
+    assert_allclose(fit.predict(frame[list("abcde")]).compute(), expected.predict(X[WEIGHTS > 0]))
+
+
 def test_the_other_calls():
     x, y, _ = inputs("frames")
     model = cr.Model(cr.squared() + cr.Param("lam") * cr.l1(w))
