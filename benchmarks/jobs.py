@@ -215,11 +215,9 @@ def sparse_lasso(v):
 @job
 def lasso_cv(v):
     X, y = v.regression(v.size(100_000), 200, 30)
-    H, grid, folds = (
-        v.held(X),
-        largest_strength(X, y) * np.geomspace(1, 1e-3, 100),
-        KFold(10, shuffle=True, random_state=0),
-    )
+    H = v.held(X)
+    grid = largest_strength(X, y) * np.geomspace(1, 1e-3, 100)
+    folds = KFold(10, shuffle=True, random_state=0)
     model = cr.Model(cr.squared() + LAM * cr.l1(w))
 
     def theirs(jobs):

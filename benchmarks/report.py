@@ -15,8 +15,9 @@ def contests(result):
 def lines(result):
     for row in contests(result):
         ratio = row["seconds"] / result["seconds"]
+        shown = f"{float(f'{ratio:.3g}'):,g}×"
         peer = row["peer"] + " †" * (not row["accurate"])
-        verdict = f"{ratio:.3g}×" if ratio >= row["target"] else f"**{ratio:.3g}× (short)**"
+        verdict = shown if ratio >= row["target"] else f"**{shown} (short)**"
         times = (duration(result["seconds"]), duration(result["default"]), peer, duration(row["seconds"]))
         yield f"| {result['job']} | {' | '.join(times)} | {verdict} | {row['target']:.3g}× |"
 

@@ -175,10 +175,8 @@ class LMS:
         targets = np.array(read_vector(np.atleast_1d(y), "y")[0])
         require_aligned({"x": (len(rows), None), "y": (len(targets), None)})
         rows = np.ascontiguousarray(np.column_stack([rows, np.ones((len(rows), self._ones))]))
-        point, width = (
-            np.append(np.zeros(columns.count) if self.coef is None else self.coef, [self.intercept] * self._ones),
-            rows.shape[1],
-        )
+        point = np.append(np.zeros(columns.count) if self.coef is None else self.coef, [self.intercept] * self._ones)
+        width = rows.shape[1]
         rates, nothing = np.full(len(rows), self.learning_rate), np.zeros(0)
         steps(
             rows,

@@ -64,10 +64,8 @@ def test_grid_search_in_processes_through_a_pipeline(diabetes):
 
 def test_regressor_cv(xy):
     grid = np.geomspace(1, 1e-3, 12)
-    ours, theirs = (
-        estimators.RegressorCV(TUNABLE, grid, KFold(4)).fit(*xy),
-        sk.LassoCV(alphas=grid, cv=KFold(4), **TIGHT).fit(*xy),
-    )
+    ours = estimators.RegressorCV(TUNABLE, grid, KFold(4)).fit(*xy)
+    theirs = sk.LassoCV(alphas=grid, cv=KFold(4), **TIGHT).fit(*xy)
     assert ours.params_ == {"lam": theirs.alpha_}
     assert_allclose(ours.coef_, theirs.coef_, atol=1e-9)
 

@@ -104,10 +104,8 @@ def test_year_population_income(xy, engine, form):
 
 
 def test_synthetic_california(engine):
-    data, reference = (
-        shared.table("synth/prop99_cigsale_wide.csv").query("year <= 1988"),
-        shared.document("references/quadprog_prop99.json"),
-    )
+    data = shared.table("synth/prop99_cigsale_wide.csv").query("year <= 1988")
+    reference = shared.document("references/quadprog_prop99.json")
     fit = cr.Model(constraints=cr.simplex(w), intercept=False).fit(
         data[reference["features"]], data["California"], engine=engine
     )

@@ -156,8 +156,6 @@ def _through_cvxpy(solver: str, title: str, attempt: int = 0) -> Engine:
     )
 
 
-CLARABEL, OSQP, ECOS = (
-    _through_cvxpy("clarabel", "Clarabel"),
-    _through_cvxpy("osqp", "OSQP"),
-    _through_cvxpy("ecos", "ECOS"),
-)
+CLARABEL = _through_cvxpy("clarabel", "Clarabel")
+OSQP = _through_cvxpy("osqp", "OSQP")
+ECOS = _through_cvxpy("ecos", "ECOS")

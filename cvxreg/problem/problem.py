@@ -58,10 +58,8 @@ class Limits:
     @cached_property
     def box(self) -> tuple[Array, Array]:
         """Of bounds: the tightest on each coefficient."""
-        lower, upper = (
-            np.full((len(self.lower), self.map.width), -np.inf),
-            np.full((len(self.upper), self.map.width), np.inf),
-        )
+        lower = np.full((len(self.lower), self.map.width), -np.inf)
+        upper = np.full((len(self.upper), self.map.width), np.inf)
         if self.map.distinct:
             lower[:, self.map.span], upper[:, self.map.span] = self.lower, self.upper
         else:

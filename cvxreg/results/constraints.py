@@ -67,12 +67,10 @@ class ConstraintRecord:
             slack[:, at] = np.minimum(z - limits.lower, limits.upper - z) * np.abs(stretch)
             dual[:, at] = np.where(limits.lower == limits.upper, v, np.abs(v))
         at = self.entries.budgets
-        value[:, at], slack[:, at], dual[:, at], size[:, at] = (
-            self.spent,
-            self.limits - self.spent,
-            self.prices,
-            np.abs(self.spent),
-        )
+        value[:, at] = self.spent
+        slack[:, at] = self.limits - self.spent
+        dual[:, at] = self.prices
+        size[:, at] = np.abs(self.spent)
         active = slack <= 1e-10 * size
         return (
             value,

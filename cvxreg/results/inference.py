@@ -132,10 +132,8 @@ def infer(fit: Fit, X: Any, y: Any, sample_weight: Any, weights: str | None, cov
     mean_square = 2 * float(
         ((data.precise_sweep(point) if data.n * data.m < 1e6 else None) or data.sweep(point)).value[0]
     )
-    objective, scale = (
-        problem.loss_weight * mean_square / 2,
-        max(fit.objective, 1e-6 * problem.loss_weight * float(data.null_loss[0])),
-    )
+    objective = problem.loss_weight * mean_square / 2
+    scale = max(fit.objective, 1e-6 * problem.loss_weight * float(data.null_loss[0]))
     if abs(objective - fit.objective) > (1e-7 + fit.certificate.floor) * scale:
         raise DataError(
             f"These data give an objective of {objective:.8g}, not the fit's {fit.objective:.8g}. Pass the X, y and "

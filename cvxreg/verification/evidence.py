@@ -157,10 +157,8 @@ class Evidence:
         self.row_multipliers = v = np.where(usable, proposed, 0.0)
         self.row_distance = np.abs(np.where(usable, bound, z) - z)
         self._add_force(None, v)
-        slacks, rounding = (
-            np.abs(v) * self.row_distance,
-            4 * EPS * (np.abs(v) * rows.map.magnitude(self.points)).sum(axis=1),
-        )
+        slacks = np.abs(v) * self.row_distance
+        rounding = 4 * EPS * (np.abs(v) * rows.map.magnitude(self.points)).sum(axis=1)
         self.floor += rounding
         slack = slacks.sum(axis=1)
         if (slack > rounding).any():

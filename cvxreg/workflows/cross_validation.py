@@ -131,10 +131,8 @@ def cross_validate(
         p.function for p in model.objective.penalties
     )
     (problem, pieces, _), *results = run_all(work, [None, *folds.pairs], "cv", options, heavy=heavy)
-    path, scores = (
-        to_fits(model, "path", pieces, problem.member(0), values),
-        np.column_stack([found[2] for found in results]),
-    )
+    path = to_fits(model, "path", pieces, problem.member(0), values)
+    scores = np.column_stack([found[2] for found in results])
     warn_if_constant(path, problem)
     index = _chosen(
         model, values, scores, lambda: _held_out_loss(model.loss, folds.whole, path.coef, path.intercept), rule

@@ -119,7 +119,7 @@ def solve(problem: Problem, options: Options, start: Solution | None = None) -> 
                 f"the time limit of {options.time_limit:g} s ran out" if options.time_limit else "it was stopped"
             )
             break
-        if problem.has_custom and options.strict and problem.count == 1:
+        if problem.has_custom and problem.count == 1:
             _refuse_unbounded(problem, engine, UNBOUNDED in run.notes, options)
     assert best is not None
     return best
@@ -128,7 +128,10 @@ def solve(problem: Problem, options: Options, start: Solution | None = None) -> 
 def _least_spending(problem: Problem) -> float:
     """A certified lower bound on a problem's optimum, or −inf."""
     options = Options(strict=False)
-    verdicts = solve(problem, options).verdicts
+    try:
+        verdicts = solve(problem, options).verdicts
+    except UnboundedError:
+        return -np.inf
     bound = verdicts.objective - (verdicts.gap + verdicts.floor) * verdicts.reference
     return float(bound[0]) if verdicts.optimal(options.tol)[0] else -np.inf
 

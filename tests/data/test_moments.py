@@ -30,10 +30,8 @@ def test_any_batching_gives_the_in_memory_answer(seed, model, cuts):
     X[:, 4], X[:, 5] = X[:, 0] + X[:, 1], 0.1
     y, weights = X[:, :3].sum(axis=1) + r.normal(size=80), r.integers(0, 3, 80)
     batches = zip(*(np.split(part, sorted(cuts)) for part in (X, y, weights)))
-    streamed, held = (
-        model.fit(pickle.loads(pickle.dumps(cr.Moments.from_batches(batches)))),
-        model.fit(X, y, sample_weight=weights),
-    )
+    streamed = model.fit(pickle.loads(pickle.dumps(cr.Moments.from_batches(batches))))
+    held = model.fit(X, y, sample_weight=weights)
     assert_allclose(streamed.coef, held.coef, rtol=1e-7, atol=1e-8)
     assert streamed.objective == pytest.approx(held.objective, rel=1e-9)
     assert "summary" in streamed.certificate.summary()

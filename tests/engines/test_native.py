@@ -34,10 +34,8 @@ def test_least_squares_and_ridge_are_the_textbook_formulas(form, shape, intercep
     X[:, 1], X[:, 2] = 1e3 * X[:, 0], 0.0
     Xc, yc = (X - X.mean(axis=0), y - y.mean()) if intercept else (X, y)
     assert_allclose(cr.Model(intercept=intercept).fit(form(X), y).coef, np.linalg.pinv(Xc, 1e-12) @ yc, atol=1e-9)
-    model, grid = (
-        cr.Model(cr.squared(reduction="sum") + cr.Param("a") * cr.ridge(w), intercept=intercept),
-        np.geomspace(1e3, 1, 10),
-    )
+    model = cr.Model(cr.squared(reduction="sum") + cr.Param("a") * cr.ridge(w), intercept=intercept)
+    grid = np.geomspace(1e3, 1, 10)
     expected = [np.linalg.solve(Xc.T @ Xc + a * np.eye(shape[1]), Xc.T @ yc) for a in grid]
     assert_allclose(model.path(form(X), y, grid).coef, expected, atol=1e-7)
 

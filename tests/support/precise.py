@@ -14,12 +14,10 @@ class Precise:
     def __init__(self, X, y, l1=0.0, ridge=0.0, positive=False, total=None):
         self.l1, self.ridge, self.positive, self.total = mp.mpf(l1), mp.mpf(ridge), positive, total
         Z, target, n = mp.matrix(np.column_stack([X, np.ones(len(y))]).tolist()), mp.matrix(y.tolist()), len(y)
-        self.p, self.gram, self.pull, self.square = (
-            X.shape[1],
-            Z.T * Z / n,
-            Z.T * target / n,
-            (target.T * target)[0] / n,
-        )
+        self.p = X.shape[1]
+        self.gram = Z.T * Z / n
+        self.pull = Z.T * target / n
+        self.square = (target.T * target)[0] / n
         self.null_loss = (self.square - self.pull[self.p] ** 2) / 2
 
     def objective(self, point):

@@ -425,11 +425,9 @@ def solve(
     zero = m - m
     count, updates, seeking, status = zero, zero, True, STOPPED
     for member in range(len(points)):
-        costs, gradient, scale = (
-            all_costs[member % len(all_costs)],
-            gradients[member % len(gradients)],
-            scales[member % len(scales)],
-        )
+        costs = all_costs[member % len(all_costs)]
+        gradient = gradients[member % len(gradients)]
+        scale = scales[member % len(scales)]
         ridge, report = costs[RIDGE], reports[member]
         if restart or status != SOLVED or updates > 100 + 2 * count:
             _start(start if member == 0 else points[member - 1], rows, offset, costs, tableau, work, index)

@@ -199,10 +199,8 @@ class Polyhedral:
         self.column, self.lengths, self.sizes = np.arange(m), data.size, data.extent
         if self.count > m:
             self.column = np.concatenate([self.column, self.split, np.full(self.count - m - len(self.split), m)])
-            self.lengths, self.sizes = (
-                np.append(data.size, 0.0)[self.column],
-                np.append(data.extent, np.inf)[self.column],
-            )
+            self.lengths = np.append(data.size, 0.0)[self.column]
+            self.sizes = np.append(data.extent, np.inf)[self.column]
             # A variable with no column is as stiff as the softest of the rows that tie it to the coefficients.
             own = self.column == m
             softness = (np.abs(self.matrix) / self.sizes).max(axis=1, initial=0.0)

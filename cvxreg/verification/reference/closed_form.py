@@ -86,10 +86,8 @@ def closed_form(problem: Problem, at: Array) -> Array:
     if not (problem.loss.quadratic and problem.is_qp and all(term.atom.separable for term in problem.terms)):
         raise ModelError("there is a closed form only for squared loss with l1, ridge and linear constraints")
     held, slope = _active_set(problem, at)
-    equations, targets = (
-        sparse.vstack([rows.matrix for rows in held], format="csr"),
-        np.concatenate([rows.targets for rows in held]),
-    )
+    equations = sparse.vstack([rows.matrix for rows in held], format="csr")
+    targets = np.concatenate([rows.targets for rows in held])
     # Rows on one coefficient simply fix it.
     equations.eliminate_zeros()
     single, x = np.diff(equations.indptr) == 1, np.zeros(data.m)

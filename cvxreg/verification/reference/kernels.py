@@ -72,10 +72,8 @@ def steps(
                 entry = row[j] * scale[j]
                 fitted += entry * x[j]
                 square += entry * entry
-            pull, keep = (
-                weights[i] * min(max(targets[i] - fitted, low), high) / (last - first),
-                1.0 if i > first else 0.0,
-            )
+            pull = weights[i] * min(max(targets[i] - fitted, low), high) / (last - first)
+            keep = 1.0 if i > first else 0.0
             stiffness = max(stiffness, weights[i] * square / (last - first))
             for j in range(m):
                 direction[j] = keep * direction[j] + pull * row[j] * scale[j]
