@@ -20,10 +20,14 @@ _LEAST_DAMPING = 1e-10
 _BACKTRACKS = 0.5 ** np.arange(1, 9)
 
 
+def _can_sweep(problem: Problem) -> bool:
+    return problem.data.in_memory and not_separable(problem) is None
+
+
 def _declines(problem: Problem) -> str | None:
     if problem.loss.kind != "huber" or problem.data.diagonal:
         return "it takes Huber loss only, and needs an X"
-    return not_separable(problem) and active_set.not_polyhedral(problem)
+    return None if _can_sweep(problem) else active_set.not_polyhedral(problem)
 
 
 def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, enough: float = 1e-22) -> Solution:
@@ -33,7 +37,7 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
     the loss bridges Newton's method (0) and reweighted least squares (1), which always descends.
     """
     data, solution = problem.data, resting(problem, start)
-    sweeping = not_separable(problem) is None and data.in_memory and descent.suits(problem)
+    sweeping = _can_sweep(problem) and descent.suits(problem)
     only_ridge = (
         not problem.constrained and bool(problem.terms) and all(term.atom.degree == 2 for term in problem.terms)
     )

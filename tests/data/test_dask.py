@@ -77,6 +77,8 @@ def test_refusals():
         cr.Model(cr.quantile(0.5)).fit(x, y)
     with pytest.raises(cr.DataError, match="Chunk 2: Column 'c'"):
         LASSO.fit(dd.from_pandas(FRAME.assign(c=FRAME.c.mask(FRAME.index == 300)), npartitions=5)[list("abcde")], y)
+    with pytest.raises(cr.ModelError, match="compute"):
+        cr.Model(cr.huber(1) + cr.norm2(w)).fit(x, y)
     with pytest.raises(cr.DataError, match="600 rows and y has 599"):
         LASSO.fit(x, Y[1:])
 

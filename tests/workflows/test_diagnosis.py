@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import linprog
 
 import cvxreg as cr
 from cvxreg import w
@@ -44,6 +45,27 @@ def test_limits_that_meet_only_to_rounding_are_feasible():
     assert cr.Model(constraints=[cr.simplex(w), w <= 0.1]).fit(X, X[:, 0]).coef == pytest.approx(
         np.full(10, 0.1), abs=1e-15
     )
+
+
+def test_random_integer_polyhedra_against_highs():
+    """Many have no interior, where rounding in one row must not pass for a conflict in another."""
+    for seed in [*range(40), 106, 262]:
+        r = np.random.default_rng(seed)
+        p, k = r.integers(2, 6), r.integers(4, 14)
+        A, b = np.round(r.normal(size=(k, p)) * 1.5), np.round(r.normal(size=k) * 2)
+        X, y = 10.0 ** r.integers(-4, 5, p) * r.normal(size=(30, p)), r.normal(size=30)
+
+        def holds(rows, A=A, b=b):
+            return not rows or linprog(0 * A[0], A_ub=A[rows], b_ub=b[rows], bounds=(None, None)).success
+
+        try:
+            cr.Model(constraints={str(i): w.dot(A[i]) <= b[i] for i in range(k)}).fit(X, y)
+        except cr.InfeasibleError as error:
+            conflict = list(map(int, error.conflict))
+            assert not holds(conflict)
+            assert all(holds([j for j in conflict if j != i]) for i in conflict)
+        else:
+            assert holds(list(range(k)))
 
 
 RULES = {

@@ -211,6 +211,20 @@ def _evaluate_row(rows: Array, offset: Array, work: Array, i: int) -> float:
 
 
 @vector_kernel
+def _widen_row_sizes(rows: Array, offset: Array, tableau: Array, work: Array, index: Array) -> None:
+    """A dependent row inherits the rounding of all that it depends on. Count that before calling it broken."""
+    m, k = tableau.shape
+    for i in range(k):
+        _evaluate_row(rows, offset, work, i)
+    for c in range(m):
+        v = index[INDEPENDENT, c]
+        size = abs(work[VALUE, v]) if v < m else work[ROW_SIZE, v - m]
+        for i in range(k):
+            if index[DEPENDENT, i] >= m:
+                work[ROW_SIZE, index[DEPENDENT, i] - m] += abs(tableau[c, i]) * size
+
+
+@vector_kernel
 def _count_broken(costs: Array, work: Array, m: int, k: int, slack: float) -> int:
     """Mark the rows that lie below (−1) or above (+1) their limits by more than `slack` of their terms."""
     broken = 0
@@ -490,6 +504,7 @@ def solve(
                 if entered < 0:
                     if seeking and slack < 1e-13:
                         slack = 1e-13
+                        _widen_row_sizes(rows, offset, tableau, work, index)
                     elif seeking or checked:
                         status = INFEASIBLE if seeking else SOLVED
                         break
