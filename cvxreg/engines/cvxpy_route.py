@@ -23,7 +23,7 @@ from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
 
 _TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
-_SPRINGS = (1.0, 1e3, 1e-3) * 2  # by attempt: how stiffly the polish holds a custom term at the solver's point
+_SPRINGS = (1.0, 1e3, 1e-3, 3e-2) * 2  # by attempt: how stiffly the polish holds a custom term at the solver's point
 # Settings to try in turn, for a point that will be polished and for one that must be accurate by itself.
 _SETTINGS: dict[tuple[str, bool], list[dict[str, Any]]] = {
     ("osqp", False): [
@@ -105,7 +105,7 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
     else:
         statement = ScaledStatement(problem, split=polisher is None)
     if run.clock.expired or not _run_solver(
-        solver, statement, _SETTINGS[solver, problem.has_custom][attempt // 3 :], run
+        solver, statement, _SETTINGS[solver, problem.has_custom][attempt // 4 :], run
     ):
         return resting(problem, start)
     rough, forces = statement.answer(problem)
@@ -140,7 +140,7 @@ def _polish(
 
 def _declines_retry(solver: str, attempt: int, problem: Problem) -> str | None:
     """The first retry is the other polish. The rest only vary how a custom term is held."""
-    useful = problem.has_custom and attempt // 3 < len(_SETTINGS[solver, True])
+    useful = problem.has_custom and attempt // 4 < len(_SETTINGS[solver, True])
     return None if useful or (attempt == 1 and _polisher(problem)) else "there is nothing new to try"
 
 

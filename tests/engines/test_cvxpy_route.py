@@ -52,14 +52,13 @@ CUSTOM_TWINS = [
 @pytest.mark.parametrize("unit", [1, 1e4])
 def test_a_custom_term_equals_its_built_in_twin(xy, solver, loss, function, built_in, unit):
     X, y = xy[0] * unit, xy[1]
-    tol = 1e-6 if solver == "ecos" else 1e-8  # a custom term's accuracy is its solver's, and ECOS stops short of 1e-8
     power = 2 if built_in is cr.ridge else 1
     for make in (
         lambda term: cr.Model(loss + 0.1 * unit**power * term, w[3] >= 0),
         lambda term: cr.Model(loss, term <= 1.5 / unit**power),
     ):
-        fit = make(cr.custom(function, w)).fit(X, y, engine=solver, tol=tol)
-        assert fit.objective == pytest.approx(make(built_in(w)).fit(X, y).objective, rel=2 * tol)
+        fit = make(cr.custom(function, w)).fit(X, y, engine=solver)
+        assert fit.objective == pytest.approx(make(built_in(w)).fit(X, y).objective, rel=2e-8)
         assert "reformulation" in fit.certificate.summary()
 
 

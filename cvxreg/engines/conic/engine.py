@@ -183,6 +183,12 @@ class _Lagrangian:
             solution.prices[0, k] *= (factor := 1 + force[tangent][0])
             for position in (i for i in solution.terms if problem.terms[i].budget == k):
                 solution.terms[position] *= factor
+            own = {i: term for i, term in enumerate(problem.terms) if term.budget == k}
+            if all(term.atom.power and not term.folded for term in own.values()):
+                # Euler's identity, v·z = price·power·g(z), gives the price that goes with these multipliers.
+                work = sum(np.vdot(solution.terms[i], term.map(solution.points)) for i, term in own.items())
+                if (spent := sum(term.atom.power * term.value(solution.points)[0] for term in own.values())) > 0:
+                    solution.prices[0, k] = work / spent
         return solution
 
 
