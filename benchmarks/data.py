@@ -1,9 +1,42 @@
-"""Simulated data with correlated columns, and the forms in which users hold it."""
+"""Samples: data in the forms in which users hold it, and simulated ones with correlated columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from cvxreg import w
+
+
+@dataclass(frozen=True)
+class Sample:
+    """cvxreg gets `held`. Under standardised penalties the peers get their columns ready scaled, by `units`."""
+
+    held: Any
+    for_peers: Any
+    X: Any  # the peers' columns, in float64
+    y: Any
+    weights: Any
+    units: Any
+    penalised: Any
+    name: str
+
+    @staticmethod
+    def of(held, y, weights=None, standardised=False, name=""):
+        X = held if sparse.issparse(held) else np.asarray(held, dtype=np.float64)
+        if not standardised:
+            return Sample(held, held, X, y, weights, 1.0, w, name)
+        units = np.sqrt(np.average((X - np.average(X, axis=0, weights=weights)) ** 2, axis=0, weights=weights))
+        return Sample(held, held / units, X / units, y, weights, units, w.standardized(), name)
+
+    def title(self, model):
+        return f"{model}, {self.name}{' ' * bool(self.name)}{self.X.shape[0]:,} × {self.X.shape[1]:,}"
+
+    def pull(self, y=None):
+        """Minus the gradient of squared loss at w = 0."""
+        y, weights = self.y if y is None else y, np.ones(len(self.y)) if self.weights is None else self.weights
+        return self.X.T @ (weights * (y - np.average(y, weights=weights))) / weights.sum()
 
 
 @dataclass(frozen=True)
@@ -15,6 +48,13 @@ class Variant:
     correlation: float = 0.5
     density: float = 1.0  # of the true coefficients, relative to each job's own
     form: str = "C"  # or "F", "float32", "pandas"
+    weighted: bool = False
+    standardised: bool = False
+
+    @property
+    def plain(self):
+        """For the jobs whose peers take no weights, or whose constraints are in raw units."""
+        return replace(self, weighted=False, standardised=False)
 
     def size(self, count):
         return max(int(count * self.scale), 20)
@@ -32,7 +72,7 @@ class Variant:
 
         r = np.random.default_rng([self.seed, n, p])
         X = lfilter([(1 - self.correlation**2) ** 0.5], [1, -self.correlation], r.standard_normal((n, p)), axis=1)
-        return r, X.astype(np.float32).astype(np.float64) if self.form == "float32" else X
+        return r, X
 
     def regression(self, n, p, used, noise=None):
         r, X = self.columns(n, p)
@@ -40,17 +80,21 @@ class Variant:
         coef = np.zeros(p)
         coef[r.choice(p, used, replace=False)] = r.standard_normal(used)
         signal = X @ coef
-        return X, 1 + signal + signal.std() / 2 * (r.standard_normal(n) if noise is None else r.standard_t(noise, n))
+        y = 1 + signal + signal.std() / 2 * (r.standard_normal(n) if noise is None else r.standard_t(noise, n))
+        weights = r.uniform(0.2, 2, n) if self.weighted else None
+        if self.standardised:
+            X = (X + r.uniform(-5, 5, p)) * 10 ** r.uniform(-1, 2, p)
+        return Sample.of(self.held(X), y, weights, self.standardised)
 
     def mixtures(self, n, p, used, targets=1):
         """Targets that are noisy convex combinations of columns with a common factor."""
         r, X = self.columns(n, p)
-        X = X + np.float32(r.standard_normal((n, 1)))
-        X = X.astype(np.float32).astype(np.float64) if self.form == "float32" else X
+        X = X + r.standard_normal((n, 1))
         used = min(max(int(used * self.density), 1), p)
         weights = np.zeros((targets, p))
         weights[:, :used] = r.dirichlet(np.ones(used), targets)
-        return X, X @ r.permuted(weights, axis=1).T + 0.3 * r.standard_normal((n, targets))
+        Y = X @ r.permuted(weights, axis=1).T + 0.3 * r.standard_normal((n, targets))
+        return Sample.of(self.held(X), Y if targets > 1 else Y[:, 0])
 
     def words(self, n, p, entries):
         """Counts of words whose frequencies fall as 1/rank."""
@@ -63,4 +107,4 @@ class Variant:
         used = min(int(p / 100 * self.density) + 1, p // 10)
         coef[r.choice(p // 10, used, replace=False)] = r.standard_normal(used)
         signal = X @ coef
-        return X, signal + signal.std() / 2 * r.standard_normal(n)
+        return Sample.of(X, signal + signal.std() / 2 * r.standard_normal(n))

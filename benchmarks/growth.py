@@ -13,7 +13,6 @@ import pandas as pd
 
 import cvxreg as cr
 from benchmarks.data import Variant
-from benchmarks.jobs import largest_strength
 from benchmarks.race import timed
 from benchmarks.report import duration
 from cvxreg import w
@@ -23,9 +22,10 @@ LAM = cr.Param("lam")
 
 
 def calls(rows):
-    X, y = Variant(seed=1).regression(rows, COLUMNS, 10)
+    sample = Variant(seed=1).regression(rows, COLUMNS, 10)
+    X, y = sample.X, sample.y
     r, frame = np.random.default_rng(0), pd.DataFrame(X).add_prefix("c")
-    strength = 0.02 * largest_strength(X, y)
+    strength = 0.02 * np.abs(sample.pull()).max()
     lasso = cr.Model(cr.squared() + strength * cr.l1(w))
     fit, plain, A = lasso.fit(frame, y), cr.Model().fit(X, y), r.normal(size=(max(rows // 20, 10), COLUMNS))
     named = cr.Model(constraints={f"rule {k}": w.dot(a) <= 1 for k, a in enumerate(A)})

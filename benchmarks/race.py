@@ -6,7 +6,6 @@ through its public call, checks and certificate included. Each time is the best 
 """
 
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -71,19 +70,17 @@ def _race_peer(job, peer, best, most):
         excess = float(np.max((job.objective(answer) - best) / np.abs(best)))
         if excess <= ACCURACY:
             break
-    if not foreign and seconds < 20:
+    if not foreign and (seconds < 20 or len(peer.settings) > 1):  # a first call may have compiled something
         seconds = min(seconds, timed(lambda: peer.run(setting), most=most)[1])
     return row | {"seconds": seconds, "setting": setting, "excess": excess, "accurate": excess <= ACCURACY}
 
 
 def race(job, peers=True, most=25):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        job.ours(ACCURACY)
-        _, loose = timed(lambda: job.ours(ACCURACY), most=most)
-        answer, default = timed(lambda: job.ours(1e-8), most=most)
-        best = job.objective(answer)
-        rows = [_race_peer(job, peer, best, most) for peer in job.peers if peers]
+    job.ours(ACCURACY)
+    _, loose = timed(lambda: job.ours(ACCURACY), most=most)
+    answer, default = timed(lambda: job.ours(1e-8), most=most)
+    best = job.objective(answer)
+    rows = [_race_peer(job, peer, best, most) for peer in job.peers if peers]
     if beaten := [row["peer"] for row in rows if row.get("excess", 0) < -1e-4]:
         raise AssertionError(f"{job.title}: {beaten} found a lower objective than the certified one")
     return {"job": job.title, "seconds": loose, "default": default, "peers": rows}

@@ -5,12 +5,15 @@ load_array <- function(name) {
 }
 y <- load_array("y")
 X <- matrix(load_array("X"), nrow = length(y))
+weights <- load_array("weights")
 extra <- load_array("extra")
 
 if (arguments[1] == "glmnet") {
   suppressMessages(library(glmnet))
   glmnet.control(fdev = 0, devmax = 1)
-  run <- function() glmnet(X, y, lambda = extra, standardize = FALSE, thresh = as.numeric(arguments[2]), maxit = 1e7)
+  run <- function() {
+    glmnet(X, y, weights = weights, lambda = extra, standardize = FALSE, thresh = as.numeric(arguments[2]), maxit = 1e7)
+  }
   points <- function(fit) rbind(as.matrix(fit$beta), fit$a0)
 } else {
   suppressMessages(library(quantreg))

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 
 
-def adelie(X, y, size, strengths, setting):
+def adelie(X, y, weights, size, strengths, setting):
     import adelie
 
     def run(threads):
         groups = np.arange(0, X.shape[1], size)
         state = adelie.grpnet(
             X,
-            adelie.glm.gaussian(y),
+            adelie.glm.gaussian(y, weights=weights / weights.sum()),
             groups=groups,
             lmda_path=strengths,
             tol=setting,
@@ -27,7 +27,7 @@ def adelie(X, y, size, strengths, setting):
     return [lambda: run(1), lambda: run(2)]
 
 
-def classo(X, y, size, strengths, setting):
+def classo(X, y, weights, size, strengths, setting):
     from classo.compact_func import pathlasso
 
     def run():
@@ -41,10 +41,10 @@ def classo(X, y, size, strengths, setting):
 
 if __name__ == "__main__":
     peer, setting, folder = sys.argv[1], float(sys.argv[2]), Path(sys.argv[3])
-    y, extra = np.fromfile(folder / "y"), np.fromfile(folder / "extra")
+    y, weights, extra = (np.fromfile(folder / name) for name in ("y", "weights", "extra"))
     X = np.fromfile(folder / "X").reshape(-1, len(y)).T
     seconds = np.inf
-    for run in 3 * {"adelie": adelie, "classo": classo}[peer](X, y, int(extra[0]), extra[1:], setting):
+    for run in 3 * {"adelie": adelie, "classo": classo}[peer](X, y, weights, int(extra[0]), extra[1:], setting):
         began = time.perf_counter()
         points = run()
         seconds = min(seconds, time.perf_counter() - began)
