@@ -10,7 +10,7 @@ from benchmarks.data import Sample
 
 def table(folder, path, target, standardised=True, keep=slice(None)):
     frame = pd.get_dummies(pd.read_csv(folder / path).dropna(), drop_first=True, dtype=float)
-    X = frame.drop(columns=target).iloc[:, keep]
+    X = frame.drop(columns=target).iloc[:, keep].copy()
     return Sample.of(X, frame[target].to_numpy(float), standardised=standardised, name=path.split("/")[1].split(".")[0])
 
 
@@ -21,7 +21,7 @@ def words(folder):
 
 def returns(folder):
     frame = pd.read_csv(folder / "finance/sp500_2010_returns.csv.gz", index_col="date")
-    return Sample.of(frame.drop(columns="SP500"), frame["SP500"].to_numpy(), name="sp500")
+    return Sample.of(frame.drop(columns="SP500").copy(), frame["SP500"].to_numpy(), name="sp500")
 
 
 def sales(folder):

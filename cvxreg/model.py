@@ -57,7 +57,8 @@ class Model(Declaration):
         """
         keywords |= {"engine": engine, "tol": tol, "start": start, "time_limit": time_limit, "strict": strict}
         options = Options.of("fit", keywords)
-        return fitting.fit(self, open_design(self, X, y, sample_weight), options)
+        selective = any(penalty.atom == "l1" for penalty in self.objective.penalties)
+        return fitting.fit(self, open_design(self, X, y, sample_weight, selective=selective), options)
 
     def to_cvxpy(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> cvxpy.Problem:
         """An unsolved CVXPY problem in raw units, with variables "w" and "intercept" and a parameter per `Param`."""

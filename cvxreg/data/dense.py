@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
 from cvxreg.data.design import Setup
@@ -9,22 +12,30 @@ from cvxreg.data.inputs import Rows
 from cvxreg.data.stored import BLOCK, Stored
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.caching import cached_property
-from cvxreg.runtime.threads import spans
+from cvxreg.runtime.threads import even_spans
+
+if TYPE_CHECKING:
+    from cvxreg.data.block import Block
 
 _EAGER_GRAM = 256  # up to this many columns, the Gram matrix of tall data comes from the first pass
+_CHEAP_GRAM = 64  # up to this many, it costs little more than the pass
 _SAMPLE = 32
+_RUN = 32
 _CLOSE = 16  # a mean² within this many variances costs about one digit if taken out after multiplying
 
 
 class Dense(Stored):
-    def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False) -> None:
-        """`gram` asks for the Gram matrix from the first pass, or gives it, if a summary of these rows has it."""
+    def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array | None = None) -> None:
+        """`gram` says whether the whole Gram matrix is likely to be needed, or gives it, if a summary has it."""
         super().__init__(rows, setup)
         self._values = values = self.table.values
         self._small = values.size <= BLOCK
         self._direct = values.dtype == np.float64 and values.itemsize in values.strides and min(values.strides) > 0
-        self._gram = gram if isinstance(gram, np.ndarray) else None
-        self._survey(self._gram is None and (bool(gram) or self.p <= min(_EAGER_GRAM, self.n)))
+        if isinstance(gram, np.ndarray):
+            self._gram = gram
+        eager = _CHEAP_GRAM if gram is False and self.n * self.p**2 > 1e9 else _EAGER_GRAM
+        with self.blas_threads():
+            self._survey(self._gram is None and (gram is True or self.p <= min(eager, self.n)))
         if self._small:
             self._values = (
                 np.subtract(values, self.shift, dtype=np.float64)
@@ -51,25 +62,31 @@ class Dense(Stored):
 
     def _survey(self, with_gram: bool) -> None:
         """One pass for the means, the variances, `pull` and perhaps the Gram matrix."""
-        probes = np.ones((2, self.n))
-        probes[1] = self.response[0]
-        probes = self.weigh(probes)
+        response = self.response[0]
 
         @np.errstate(over="ignore", invalid="ignore")  # bad values are reported by name, from the sums
-        def work(rows: slice) -> tuple[Array, Array]:
-            block = self._block(rows)
-            linear = probes[:, rows] @ block
-            if self.weights is not None:
-                block = block * np.sqrt(self.weights[rows, None])
-            return linear, block.T @ block if with_gram else np.einsum("ij,ij->j", block, block)
+        def work(rows: slice) -> tuple[Array, ...]:
+            weights = self._weights_of(rows)
+            if self._small:
+                block = np.subtract(self._values, self._subtract, dtype=np.float64)
+                linear = np.array([weights, weights * response]) @ block
+                block *= np.sqrt(weights)[:, None]
+                return (*linear, block.T @ block if with_gram else np.einsum("ij,ij->j", block, block))
+            view = self._view(rows, self._subtract)
+            offset, cross, squares = view.sums(weights, response[rows])
+            if not with_gram:
+                return offset, cross, squares
+            if self._direct and self._subtract is None and self.weights is None:
+                return offset, cross, self._values[rows].T @ self._values[rows] / self.n
+            block = view.written_out(None, np.sqrt(weights), np.ones(self.p), np.float64)
+            return offset, cross, block.T @ block
 
         with np.errstate(over="ignore", invalid="ignore"):
             self._subtract = self._rough_centre()
             for _ in range(2):  # again only if the rough centre proves far from the mean
                 centre = 0.0 if self._subtract is None else self._subtract
-                (offset, cross), squares = self._total(work, self._row_blocks(with_gram))
-                if self.weights is None:
-                    squares /= self.n
+                blocks = self._gram_spans(self.n, self.p) if with_gram else self._row_spans()
+                offset, cross, squares = self._total(work, blocks)
                 variance = (squares.diagonal() if with_gram else squares) - offset**2
                 self._subtract = mean = centre + offset
                 if not (offset**2 > 2 * _CLOSE * variance).any():
@@ -78,7 +95,7 @@ class Dense(Stored):
                 mean, variance, lambda columns: (self.row_weights > 0) @ (self._values[:, columns] != 0)
             )
         # Z's columns are the surveyed ones plus `move`, so their moments follow without another pass.
-        move, response_mean = centre - self.shift, probes[1].sum()
+        move, response_mean = centre - self.shift, self.average(response)
         if len(self.response) == 1:
             self.pull = self._with_intercept(cross + move * response_mean, response_mean)[None]
             self.pull[:, self._flat] = 0
@@ -91,22 +108,39 @@ class Dense(Stored):
             if self._flat.size:
                 gram[self._flat] = gram[:, self._flat] = 0
 
-    def _block(self, rows: slice) -> Array:
+    def _weights_of(self, rows: slice) -> Array:
+        return np.full(len(range(self.n)[rows]), 1 / self.n) if self.weights is None else self.weights[rows]
+
+    def _view(self, rows: slice, centre: Array | None) -> Block:
+        from cvxreg.data.block import Block
+
+        return Block(self._values[rows], np.zeros(self.p) if centre is None else centre)
+
+    @property
+    def _whole(self) -> bool:
+        """Whether BLAS can take all rows at once, as they are."""
+        return self._small or (self._direct and self._subtract is None and self.n <= self.p)
+
+    def _block(self, rows: slice, points: int) -> Array | Block:
+        if points == 1 and not self._whole:
+            return self._view(rows, self._subtract)
         block = self._values[rows]
         if self._subtract is not None:
             return np.subtract(block, self._subtract, dtype=np.float64)
         return block if self._direct else block.astype(np.float64)
 
-    def _row_blocks(self, for_gram: bool = False) -> list[slice]:
+    def _row_spans(self) -> list[slice]:
         # Column-major rows are read in runs of one column, which must be long enough to stream.
         by_column = self._values.strides[0] < self._values.strides[1]
-        return spans(self.n, max(BLOCK // self.p, 2 * self.p if for_gram else 1, 256 if by_column or for_gram else 16))
+        return even_spans(self.n, max(4 * BLOCK // self.p, 256 if by_column else 32))
+
+    def _gram_spans(self, rows: int, width: int) -> list[slice]:
+        return [slice(None)] if self._small else even_spans(rows, max(2 * BLOCK // width, 2 * width, 256))
 
     def _spans(self, points: int = 1) -> list[slice]:
-        in_place = self._direct and self._subtract is None
-        if self._small or (in_place and self.n <= self.p):
+        if self._whole:
             return [slice(None)]
-        return self._row_blocks() if points == 1 else spans(self.n, max(BLOCK // max(self.p, points), 256))
+        return self._row_spans() if points == 1 else even_spans(self.n, max(BLOCK // max(self.p, points), 256))
 
     @cached_property
     def swept_size(self) -> Array:
@@ -135,30 +169,50 @@ class Dense(Stored):
     def matrix(self, rows: Array | slice = slice(None)) -> Array:
         return self._written_out(None, rows)
 
-    def weighted(self, columns: Array | None, rows: Array | slice = slice(None)) -> Array:
-        block = self._written_out(columns, rows)
-        block *= self.n**-0.5 if self.weights is None else np.sqrt(self.weights[rows, None])
+    def weighted(self, columns: Array | None, rows: slice = slice(None), dtype: Any = np.float64, scales: Array | None = None) -> Array:
+        """`scales` multiply the columns, before any rounding to `dtype`."""
+        roots = np.sqrt(self._weights_of(rows))
+        if self._small:
+            block = self._written_out(columns, rows) * roots[:, None]
+            return (block if scales is None else block * scales).astype(dtype, copy=False)
+        wanted = np.arange(self.m) if columns is None else columns
+        scales = (self.size[wanted] > 0) * (1.0 if scales is None else scales)
+        stored = None if columns is None else np.minimum(columns, self.p - 1)
+        block = self._view(rows, self.shift).written_out(stored, roots, scales, dtype)
+        for ones in np.flatnonzero(wanted == self.p):
+            block[:, ones] = roots * scales[ones]
         return block
 
-    def transposed(self, columns: Array) -> Array:
+    def transposed(self, columns: Array, dtype: Any = np.float64, scales: Array | None = None) -> Array:
         """`weighted(columns).T` with each column contiguous, turned over in pieces that stay in cache."""
-        result = np.empty((len(columns), self.n))
+        result = np.empty((len(columns), self.n), dtype)
 
         def work(rows: slice) -> tuple[()]:
-            result[:, rows] = self.weighted(columns, rows).T
+            result[:, rows] = self.weighted(columns, rows, dtype, scales).T
             return ()
 
-        self._total(work, spans(self.n, max(BLOCK // max(len(columns), 1), 64)))
+        self._total(work, even_spans(self.n, max(BLOCK // max(len(columns), 1), 64)))
         return result
 
     def _gram_of(self, columns: Array | None) -> Array:
-        counted = None if self.weights is None else np.flatnonzero(self.weights)
-        counted = None if counted is None or not 0 < len(counted) < 0.7 * self.n else counted
-
-        def work(rows: slice) -> tuple[Array]:
-            block = self.weighted(columns, rows if counted is None else counted[rows])
-            return (block.T @ block,)
-
         width = self.m if columns is None else max(len(columns), 1)
-        length = max(BLOCK // (width if counted is None else self.m), 2 * width, 256)
-        return self._total(work, spans(self.n if counted is None else len(counted), length))[0]
+        if self.weights is not None and 0 < len(counted := np.flatnonzero(self.weights)) < 0.7 * self.n:
+            roots, blocks = np.sqrt(self.weights[counted, None]), self._gram_spans(len(counted), self.m)
+            return self._total(lambda rows: _square(self._written_out(columns, counted[rows]) * roots[rows]), blocks)[0]
+        return self._total(lambda rows: _square(self.weighted(columns, rows)), self._gram_spans(self.n, width))[0]
+
+    def thinned(self, count: int) -> Dense | None:
+        """A design of about `count` rows, in short runs spread evenly; None if they have no weight."""
+
+        def sampled(values: Array) -> Array:
+            return np.concatenate([values[start : start + _RUN] for start in range(0, self.n, _RUN * self.n // count)])
+
+        weights = None if self.weights is None else sampled(self.weights)
+        if weights is not None and not weights.any():
+            return None
+        table = replace(self.table, values=sampled(self.table.values))
+        return Dense(Rows(table, sampled(self.targets[0])[None], weights), self.setup, gram=True)
+
+
+def _square(block: Array) -> tuple[Array]:
+    return (block.T @ block,)

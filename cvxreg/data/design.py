@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -21,6 +22,7 @@ from cvxreg.errors import DataError
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import EPS, Array, or_else
 from cvxreg.runtime.caching import cached_property
+from cvxreg.runtime.threads import serial_blas
 
 LARGEST, SMALLEST = 1e100, 1e-100  # spreads beyond these would overflow or vanish when squared
 
@@ -74,6 +76,11 @@ class Design(ABC):
     def m(self) -> int:
         return self.columns.count + self.setup.intercept
 
+    def blas_threads(self) -> AbstractContextManager[None]:
+        """For work on this design: BLAS gets threads only for wide products and large factors; see `serial_blas`."""
+        numbers = self.n * self.m
+        return serial_blas(numbers > 5000 and min(self.n, self.m) <= 1500 and (self.n > self.m or numbers < 2**22))
+
     def _with_intercept(self, values: Array, last: float) -> Array:
         return np.concatenate((values, (last,))) if self.setup.intercept else values
 
@@ -110,7 +117,7 @@ class Design(ABC):
     # ---- the targets
 
     def average(self, values: Array) -> Array:
-        return values.sum(axis=-1) / self.n if self.weights is None else values @ self.weights
+        return values.sum(axis=-1) / self.n if self.weights is None else np.einsum("...n,n", values, self.weights)
 
     def weigh(self, values: Array, rows: slice = slice(None)) -> Array:
         return values / self.n if self.weights is None else values * self.weights[rows]
@@ -214,6 +221,10 @@ class Design(ABC):
     @abstractmethod
     def adjoint(self, vectors: Array) -> Array:
         """`Z'S·u` for each row `u`."""
+
+    def curved(self, points: Array) -> Array:
+        """`Z'SZ·x` for each point, from the rows."""
+        return self.adjoint(self.fitted(points))
 
     @abstractmethod
     def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:

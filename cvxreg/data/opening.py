@@ -32,7 +32,7 @@ def _require_rows(rows: int, weight: float) -> None:
         raise DataError(f"sample_weight {problem}. Give at least one row a positive weight of ordinary size.")
 
 
-def design_of(source: Rows | Moments, model: Declaration, raw: bool = False) -> Design:
+def design_of(source: Rows | Moments, model: Declaration, raw: bool = False, selective: bool = False) -> Design:
     if isinstance(source, Moments):
         if not model.loss.quadratic:
             raise ModelError(f"Moments hold only what squared loss needs; {model.loss} needs the rows themselves.")
@@ -45,13 +45,18 @@ def design_of(source: Rows | Moments, model: Declaration, raw: bool = False) -> 
         return Identity(source, model.loss)
     if not source.table.columns.count:
         raise DataError("X has no columns. Give it at least one.")
-    return (Sparse if sparse.issparse(source.table.values) else Dense)(source, setup_of(model, raw))
+    if sparse.issparse(source.table.values):
+        return Sparse(source, setup_of(model, raw))
+    return Dense(source, setup_of(model, raw), gram=False if selective else None)
 
 
 def open_design(
-    model: Declaration, X: Any, y: Any, sample_weight: Any, *, raw: bool = False, wanted: Columns | None = None
+    model: Declaration, X: Any, y: Any, sample_weight: Any, *, raw: bool = False, wanted: Columns | None = None, selective: bool = False
 ) -> Design:
-    """With `raw`, the columns are left uncentred. With `wanted`, they are those, in that order."""
+    """With `raw`, the columns are left uncentred. With `wanted`, they are those, in that order.
+
+    `selective` says that the work to come may need only a few of the columns.
+    """
     if isinstance(X, Moments):
         if y is not None or sample_weight is not None:
             raise DataError(
@@ -59,7 +64,7 @@ def open_design(
             )
         return design_of(X.ordered(wanted or X.columns), model, raw)
     if not is_dask(X):
-        return design_of(Rows.read(X, y, sample_weight, wanted=wanted), model, raw)
+        return design_of(Rows.read(X, y, sample_weight, wanted=wanted), model, raw, selective)
     if model.loss.width == 0:
         raise ModelError(
             f"{model.loss} cannot be distributed, as it needs all residuals in one place. Use huber(delta), "

@@ -45,7 +45,7 @@ class Sparse(Stored):
         self._own_weights = self.weights
         self._values, self._rest = values, rest if setup.centred else None
 
-    def _block(self, rows: slice) -> Any:
+    def _block(self, rows: slice, points: int) -> Any:
         return self._values
 
     def _spans(self, points: int = 1) -> list[slice]:

@@ -17,7 +17,7 @@ from cvxreg.data.inputs import Rows, require_finite
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.limits import require_memory
-from cvxreg.runtime.threads import in_threads, spans
+from cvxreg.runtime.threads import shared_out, spans
 
 BLOCK = 2**17  # numbers in a block of rows: it stays in cache between the two products of a sweep
 _TASKS = 8  # fixed, so that sums are taken in the same order on any number of cores
@@ -30,6 +30,7 @@ class Stored(Design):
     _ones: bool
     _flat: Array  # columns that are constant to rounding, and so count as zero once centred
     _gram: Array | None = None
+    _part: tuple[Array, Array] | None = None  # some columns, and their Gram matrix
     _factor: Factor | None = None
 
     def __init__(self, rows: Rows, setup: Setup) -> None:
@@ -42,8 +43,8 @@ class Stored(Design):
         self._set_targets(rows.targets)
 
     @abstractmethod
-    def _block(self, rows: slice) -> Any:
-        """Float64 rows, dense or sparse."""
+    def _block(self, rows: slice, points: int) -> Any:
+        """Float64 rows, in the form that is quickest for a product with so many points."""
 
     @abstractmethod
     def _spans(self, points: int = 1) -> list[slice]:
@@ -84,7 +85,7 @@ class Stored(Design):
             return totals
 
         tasks = spans(len(blocks), -(-len(blocks) // _TASKS))
-        return add_up(in_threads(lambda task: add_up(map(work, blocks[task])), tasks))
+        return add_up(iter(shared_out(lambda task: add_up(map(work, blocks[task])), tasks)))
 
     def _split(self, points: Array) -> tuple[Array, Array | float]:
         """What multiplies a block, and the constant that goes with it."""
@@ -107,15 +108,18 @@ class Stored(Design):
         """A function from a block to its fitted values, laid out as the targets are."""
         coef, constant = self._split(points)
         used: Array | slice = slice(None)
+        few = coef
         if coef.shape[1] >= 1000 and not self.sparse:  # skip unused columns where gathering the rest pays
             nonzero = np.flatnonzero(coef.any(axis=0))
             if nonzero.size * 16 < coef.shape[1] * min(len(coef), 8):
-                coef, used = coef[:, nonzero], nonzero
+                few, used = coef[:, nonzero], nonzero
         by_column = len(self.response) > 1 and self.response.strides[0] < self.response.strides[1]
 
         def multiply(block: Any) -> Array:
-            block = block if self.sparse else block[:, used]
-            fitted = (block @ coef.T).T if by_column or self.sparse else coef @ block.T
+            if isinstance(block, np.ndarray):
+                fitted = (block[:, used] @ few.T).T if by_column else few @ block[:, used].T
+            else:
+                fitted = (block @ coef.T).T
             if self._ones:
                 fitted += constant
             return fitted
@@ -126,7 +130,7 @@ class Stored(Design):
         multiply, result = self._multiplier(points), np.empty((len(points), self.n))
 
         def work(rows: slice) -> tuple[()]:
-            result[:, rows] = multiply(self._block(rows))
+            result[:, rows] = multiply(self._block(rows, len(points)))
             return ()
 
         self._total(work, self._spans(len(points)))
@@ -139,15 +143,25 @@ class Stored(Design):
         return weighted @ block, sums
 
     def adjoint(self, vectors: Array) -> Array:
-        blocks = self._spans(len(vectors))
-        products, sums = self._total(lambda rows: self._back(vectors[:, rows], self._block(rows), rows), blocks)
-        return self._join(products, sums, 1.0)
+        def work(rows: slice) -> tuple[Array, Array]:
+            return self._back(vectors[:, rows], self._block(rows, len(vectors)), rows)
+
+        return self._join(*self._total(work, self._spans(len(vectors))), sign=1.0)
+
+    def curved(self, points: Array) -> Array:
+        multiply = self._multiplier(points)
+
+        def work(rows: slice) -> tuple[Array, Array]:
+            block = self._block(rows, len(points))
+            return self._back(multiply(block), block, rows)
+
+        return self._join(*self._total(work, self._spans(len(points))), sign=1.0)
 
     def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
         multiply, used_loss = self._multiplier(points), loss or self.setup.loss
 
         def work(rows: slice) -> tuple[Array, ...]:
-            block, weights = self._block(rows), None if self.weights is None else self.weights[rows]
+            block, weights = self._block(rows, len(points)), None if self.weights is None else self.weights[rows]
             residual = multiply(block)
             np.subtract(self.response[:, rows], residual, out=residual)
             slope = used_loss.slope(residual) if slopes is None else slopes[:, rows]
@@ -206,10 +220,20 @@ class Stored(Design):
     def gram(self, columns: Array | None = None) -> Array:
         if self._gram is None:
             if columns is not None and 2 * len(columns) < self.m:
-                return self._gram_of(columns)
+                return self._part_of_gram(columns)
             require_memory(4 * self.m**2, f"The Gram matrix of {self.p:,} columns", "Use fewer, or an l1 penalty.")
             self._gram = self._gram_of(None)
         return self._gram if columns is None else self._gram.take(columns, axis=0).take(columns, axis=1)
+
+    def _part_of_gram(self, columns: Array) -> Array:
+        """The last part is kept: the checks on an answer ask for columns that its engine has just used."""
+        known, gram = self._part or (columns[:0], np.zeros((0, 0)))
+        places = np.full(self.m, -1)
+        places[known] = np.arange(len(known))
+        if (places := places[columns]).min(initial=0) >= 0:
+            return gram.take(places, axis=0).take(places, axis=1)
+        self._part = columns.copy(), (gram := self._gram_of(columns))
+        return gram
 
     def factor(self, columns: Array | None = None) -> Factor:
         if columns is not None and len(columns) < self.m:
@@ -231,14 +255,14 @@ class Stored(Design):
             return block(slice(None))
         blocks = spans(self.n, max(BLOCK // width, 4 * width))
         tasks = spans(len(blocks), -(-len(blocks) // _TASKS))
-        return triangle_of(in_threads(lambda task: triangle_of(map(block, blocks[task])), tasks))
+        return triangle_of(shared_out(lambda task: triangle_of(map(block, blocks[task])), tasks))
 
     def curvature(self, loss: Loss, point: Array, damping: float) -> Self:
         other, residual = copy.copy(self), self.response[0] - self.fitted(point[None])[0]
         # Under full damping every row counts: then the model lies above the loss, and any step descends.
         thinning = 17 if damping < 1 and self.n > 400 * self.m and not self.sparse else 1
         other.weights = self.weigh(row_curvature(loss, residual, damping, thinning))
-        other._gram = other._factor = None
+        other._gram = other._part = other._factor = None
         return other
 
 

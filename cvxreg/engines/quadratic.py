@@ -61,7 +61,7 @@ class Quadratic:
         if data is None or not steps.any():
             gradient = slope.repeat(len(points) // len(slope), axis=0)
         else:
-            gradient = steps @ data.gram() if data.has_gram else data.adjoint(data.fitted(steps))
+            gradient = steps @ data.gram() if data.has_gram else data.curved(steps)
             gradient += slope
         if self.ridge is not None:
             matrix, offset = self.ridge

@@ -17,32 +17,46 @@ _holders: list[Any] = []
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> list[Any]:
     import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found too)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
 def cores() -> int:
     """As many threads as BLAS was allowed, which honours OMP_NUM_THREADS and CPU affinity."""
-    return max((library["num_threads"] for library in _blas().info()), default=1)
+    return max((library.num_threads for library in _blas()), default=1)
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. The limit is global, so the last holder to leave lifts it."""
+def serial_blas(wanted: bool = True) -> Iterator[None]:
+    """Hold BLAS to one thread. The limit is global, so the last holder to leave lifts it.
+
+    Idle BLAS threads spin for some time, and NumPy and SciPy each have their own. So one small threaded
+    product slows everything that follows it.
+    """
+    if not wanted:
+        yield
+        return
     with _lock:
         cores()
-        _holders.append(_holders[0] if _holders else _blas().limit(limits=1))
+        _holders.append(_holders[0] if _holders else _set_threads([1] * len(_blas())))
     try:
         yield
     finally:
         with _lock:
-            limit = _holders.pop()
+            before = _holders.pop()
             if not _holders:
-                limit.restore_original_limits()
+                _set_threads(before)
+
+
+def _set_threads(counts: list[int]) -> list[int]:
+    before = [library.num_threads for library in _blas()]
+    for library, count in zip(_blas(), counts):
+        library.set_num_threads(count)
+    return before
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> Iterator[Result]:
@@ -51,20 +65,40 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: in
         yield from map(work, items)
         return
 
-    def run(item: Item) -> Result:
-        _inside.worker = True
-        return work(item)
+    with serial_blas():
+        yield from _pool(cores() if n_jobs is None or n_jobs < 0 else n_jobs, os.getpid()).map(work, items)
+
+
+def shared_out(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """The same for the pieces of one short pass: this thread takes part, and never waits for another to wake."""
+    if getattr(_inside, "worker", False):
+        return list(map(work, items))
+    waiting, results = enumerate(items), dict[int, Result]()
+
+    def drain() -> None:
+        for number, item in waiting:
+            results[number] = work(item)
 
     with serial_blas():
-        yield from _pool(cores() if n_jobs is None or n_jobs < 0 else n_jobs, os.getpid()).map(run, items)
+        helpers = [_pool(cores(), os.getpid()).submit(drain) for _ in range(min(cores(), len(items)) - 1)]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[number] for number in range(len(items))]
 
 
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """Kept for reuse, since starting threads costs more than a small pass. A forked child gets its own."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="cvxreg-pool")
+    return ThreadPoolExecutor(threads, "cvxreg-pool", setattr, (_inside, "worker", True))
 
 
 def spans(count: int, length: int) -> list[slice]:
     """`range(count)` cut into slices of at most `length`."""
     return [slice(start, min(start + length, count)) for start in range(0, count, max(length, 1))]
+
+
+def even_spans(count: int, length: int) -> list[slice]:
+    """The same in one slice, or in an even number of about equal ones, which threads can share fairly."""
+    return [slice(0, count)] if count <= length else spans(count, -(-count // (2 * -(-count // (2 * length)))))

@@ -28,7 +28,8 @@ def start_of(problem: Problem, options: Options) -> Solution | None:
 
 def fit(model: Model, data: Design, options: Options) -> Fit:
     problem = bind(model, data)
-    return to_fit(model, problem, solve(problem, options, start_of(problem, options)), options)
+    with data.blas_threads():
+        return to_fit(model, problem, solve(problem, options, start_of(problem, options)), options)
 
 
 def explain(model: Model, data: Design) -> str:

@@ -85,6 +85,11 @@ def _distance(verdicts: Verdicts, tol: float) -> Array:
 
 def solve(problem: Problem, options: Options, start: Solution | None = None) -> Solved:
     """The best answer found for each member. It raises only for a wrong engine or an unbounded problem."""
+    with problem.data.blas_threads():
+        return _solve(problem, options, start)
+
+
+def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved:
     engines, tol = engines_for(problem, options.engine), options.tol
     first = next(engines)
     infeasible, pending, best, examined = contradictory(problem), np.arange(problem.count), None, False

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cvxreg.data.dense import Dense
 from cvxreg.engines.active_set.polyhedral import LossRows, Polyhedral, dimensions
 from cvxreg.engines.base import INFEASIBLE, Engine, Run, one_by_one, resting
 from cvxreg.engines.quadratic import Quadratic, coupled_ridges
@@ -17,6 +18,7 @@ from cvxreg.runtime.arrays import Array
 MOST_TABLEAU = 4e7  # rows × variables
 _REFINE = 1e-5  # below this least curvature, relative, the Gram matrix's rounding shows in the 11th digit
 _USE_ROOT = 1e-9
+_SCOUTS = 40  # rows for each column, in the sample that says which columns matter
 
 
 def not_polyhedral(problem: Problem) -> str | None:
@@ -46,6 +48,7 @@ def minimise(
     *,
     careful: bool = False,
     loss_rows: LossRows | None = None,
+    likely: Array | None = None,
 ) -> tuple[Solution, Array]:
     """Minimise `smooth` plus the problem's terms. Also returns each member's least relative curvature.
 
@@ -54,7 +57,7 @@ def minimise(
     from cvxreg.engines.active_set import kernel, working_set
 
     form = Polyhedral(problem, loss_rows)
-    outcome = working_set.minimise(form, smooth, start, run, careful=careful)
+    outcome = working_set.minimise(form, smooth, start, run, careful=careful, likely=likely)
     solution, reports = form.solution(outcome.values, outcome.multipliers), outcome.reports
     if loss_rows is not None:
         solution.slopes = outcome.multipliers[:, form.loss_rows]
@@ -95,12 +98,36 @@ def _refined(problem: Problem, solution: Solution, careful: bool, run: Run) -> S
     return solution
 
 
+def _scouted(problem: Problem, run: Run) -> Array | None:
+    """On very tall data, the columns that an L1 penalty is likely to keep.
+
+    The Gram matrix of a sample of the rows costs little. It gives a rough answer, and then, with the true
+    gradient there, a good one. Weakening the penalties takes in the columns that are nearly in use.
+    """
+    data = problem.data
+    if not isinstance(data, Dense) or data.has_gram or problem.count > 1 or data.n < 5 * _SCOUTS * data.m:
+        return None
+    if not any(term.folded and term.atom.degree == 1 for term in problem.penalties):
+        return None
+    if (sample := data.thinned(_SCOUTS * data.m)) is None:
+        return None
+    terms = tuple(replace(term, strength=0.8 * term.strength) if term.budget is None else term for term in problem.terms)
+    weaker, quiet = problem.changed(data=sample, terms=terms), replace(run, notes=set())
+    smooth = Quadratic.of(weaker)
+    point = minimise(weaker, smooth, smooth.origin, quiet)[0].points
+    clear = np.abs(point[0]) * data.size > 2 * sample.sweep(point).slope_size[0] / sample.n**0.5
+    if 2 * clear.sum() > data.m:
+        return np.ones(data.m, dtype=bool)
+    smooth = replace(smooth, origin=point[0], slope=data.sweep(point).gradient)
+    return minimise(weaker, smooth, point[0], quiet)[0].points[0] != 0
+
+
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     fixed = [*coupled_ridges(problem), *(term for term in problem.terms if term.budget is not None)]
     if problem.count > 1 and any(len(term.strength) > 1 for term in fixed):
         return one_by_one(solve)(problem, start, run)
     begin = np.zeros(problem.data.m) if start is None else resting(problem.member(0), start).points[0]
-    solution, flatness = minimise(problem, Quadratic.of(problem), begin, run)
+    solution, flatness = minimise(problem, Quadratic.of(problem), begin, run, likely=_scouted(problem, run))
     if flatness.min() < _REFINE or problem.data.precision.max() > 1e-8:
         careful = needs_root(problem, flatness)
         for k in np.flatnonzero((careful | (flatness < _REFINE)) & (flatness >= 0)):

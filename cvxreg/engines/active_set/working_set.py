@@ -34,7 +34,7 @@ class _Curvature:
     def __init__(self, form: Polyhedral, smooth: Quadratic, careful: bool) -> None:
         self._form, self._smooth = form, smooth
         self.is_root = careful or (smooth.data is None and smooth.ridge is None)
-        self._slot = np.full(form.m, -1)
+        self._slot, self._rounds = np.full(form.m, -1), 0
         self._gram = self._block = np.zeros((0, 0))
 
     def on(self, chosen: Array) -> Array:
@@ -60,7 +60,11 @@ class _Curvature:
             return data.gram()
         if data.has_gram or not isinstance(data, Dense):
             return data.gram(columns)
-        if data.n > data.m and ((4 * len(columns) > data.m and data.n * data.m > 2**21) or 2 * len(columns) > data.m):
+        if data.n > 50 * data.m and self._rounds < 2:  # too tall to keep the columns
+            self._rounds += 1
+            return data.gram(columns)
+        large = 4 * len(columns) > data.m and data.n * data.m > 2**21
+        if data.n > data.m and (large or 2 * len(columns) > data.m):
             data.gram()
             return data.gram(columns)
         # Reuse the entries of the columns that stay.
@@ -179,13 +183,17 @@ def _largest(scores: Array, count: int, least: float) -> Array:
     return candidates if len(candidates) <= count else candidates[np.argpartition(scores[candidates], -count)[-count:]]
 
 
-def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False) -> Outcome:
-    """Solve every member, beginning at the point `start`. `careful` works on a root, not a Gram matrix."""
+def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False, likely: Array | None = None) -> Outcome:
+    """Solve every member, beginning at the point `start`.
+
+    `careful` works on a root, not a Gram matrix. `likely` marks the columns to try first.
+    """
     count, curvature, values = form.problem.count, _Curvature(form, smooth, careful), form.lift(start)
     many_targets = len(smooth.slope) > 1
     tall = smooth.data is not None and smooth.data.n >= form.m
     cheap_gram = count > 1 and smooth.data is not None and smooth.data.has_gram
-    if form.count <= _ALL_AT_ONCE * (1 + cheap_gram) or (many_targets and tall and form.count <= 10 * count):
+    few = likely is None and form.count <= _ALL_AT_ONCE * (1 + cheap_gram)
+    if few or (many_targets and tall and form.count <= 10 * count):
         gradients = form.on_variables(smooth.gradient(smooth.origin[None].repeat(len(smooth.slope), axis=0)))
         return _run_kernel(
             form,
@@ -211,7 +219,9 @@ def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, car
             gradient = form.on_variables(smooth.gradient(form.points(values[None]), slice(done, done + 1)))
         moving = ~_at_rest(form, values, members)
         batch = max(least_batch, int(moving.sum()))
-        if steepest is None:
+        if likely is not None:
+            inside, likely = moving | np.append(likely, False)[form.column], None
+        elif steepest is None:
             # Look ahead: take the variables that are nearest to descending at the last of these members.
             inside = moving
             steepest, _ = _descents(
