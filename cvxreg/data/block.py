@@ -8,37 +8,70 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from cvxreg.data import kernels
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import BLOCK, Array, times
+from cvxreg.runtime.caching import cached_property
+from cvxreg.runtime.threads import even_spans, shared_out
 
 _ALL = np.zeros(0, dtype=np.uintp)
 
 
 class Block:
-    """It multiplies like the float64 matrix `values − centre`, by one vector at a time."""
+    """It multiplies like the float64 matrix `values − centre`.
 
-    __array_ufunc__ = None  # so that `vector @ block` comes here
+    One vector goes through a kernel. Several go through BLAS, on pieces of the columns that threads share.
+    """
 
-    def __init__(self, values: Array, centre: Array) -> None:
+    __array_ufunc__ = None  # so that `vectors @ block` comes here
+
+    def __init__(self, values: Array, centre: Array | None) -> None:
         self.shape, self._by_column = values.shape, abs(values.strides[0]) < abs(values.strides[1])
         lines = values.T if self._by_column else values
         readable = lines.dtype in (np.float64, np.float32) and lines.flags.aligned
         if not (readable and lines.strides[0] >= lines.strides[1] == lines.itemsize):
             lines = np.array(lines, dtype=np.float64, order="C")
-        lead, zeros = lines.strides[0] // lines.itemsize, np.zeros(len(values))
-        memory = as_strided(lines, ((len(lines) - 1) * lead + lines.shape[1],), (lines.itemsize,), writeable=False)
-        self._lines = (memory, lead, centre, zeros) if self._by_column else (memory, lead, zeros, centre)
+        self._values, self._centre = lines.T if self._by_column else lines, centre
+        self.as_it_is = self._values if centre is None and lines.dtype == np.float64 else None
 
-    def _product(self, vector: Array, along_lines: bool, length: int) -> Array:
+    @cached_property
+    def _lines(self) -> tuple[Array, int, Array, Array]:
+        lines = self._values.T if self._by_column else self._values
+        lead, zeros = lines.strides[0] // lines.itemsize, np.zeros(self.shape[0])
+        memory = as_strided(lines, ((len(lines) - 1) * lead + lines.shape[1],), (lines.itemsize,), writeable=False)
+        centre = np.zeros(self.shape[1]) if self._centre is None else self._centre
+        return (memory, lead, centre, zeros) if self._by_column else (memory, lead, zeros, centre)
+
+    def _by_kernel(self, vector: Array, along_lines: bool, length: int) -> Array:
         result = np.zeros(length)
         multiply = kernels.dot_lines if along_lines else kernels.add_lines
-        multiply(*self._lines, np.require(vector.ravel(), requirements="CW"), result)
+        multiply(*self._lines, np.require(vector, requirements="CW"), result)
+        return result[None]
+
+    def _pieces(self) -> list[slice]:
+        return even_spans(self.shape[1], max(BLOCK // self.shape[0] * (1 if self.as_it_is is None else 8), 512))
+
+    def _piece(self, columns: slice) -> Array:
+        if self._centre is None:
+            return self._values[:, columns].astype(np.float64, copy=False)
+        return np.subtract(self._values[:, columns], self._centre[columns], dtype=np.float64)
+
+    def times(self, coef: Array, by_column: bool) -> Array:
+        """As `runtime.arrays.times`. Unused columns are skipped where gathering the rest pays."""
+        if self.shape[1] >= 1000:
+            used = np.flatnonzero(coef.any(axis=0))
+            if used.size * (3 if self._by_column else 16) < self.shape[1] * min(len(coef), 2 if self._by_column else 8):
+                few = self.written_out(used, np.ones(self.shape[0]), np.ones(len(used)), np.float64)
+                return times(few, coef.take(used, axis=1), by_column)
+        if len(coef) == 1:
+            return self._by_kernel(coef[0], not self._by_column, self.shape[0])
+        first, *rest = shared_out(lambda part: times(self._piece(part), coef[:, part], by_column), self._pieces())
+        return sum(rest, first)
+
+    def __rmatmul__(self, vectors: Array) -> Array:
+        if len(vectors) == 1:
+            return self._by_kernel(vectors[0], self._by_column, self.shape[1])
+        result = np.empty((len(vectors), self.shape[1]))
+        shared_out(lambda part: np.matmul(vectors, self._piece(part), out=result[:, part]), self._pieces())
         return result
-
-    def __matmul__(self, column: Array) -> Array:
-        return self._product(column, not self._by_column, self.shape[0])[:, None]
-
-    def __rmatmul__(self, row: Array) -> Array:
-        return self._product(row, self._by_column, self.shape[1])[None]
 
     def sums(self, weights: Array, response: Array) -> Array:
         """Each column's `Σ s·x`, `Σ s·x·y` and `Σ s·x²`."""

@@ -9,8 +9,8 @@ import numpy as np
 
 from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows
-from cvxreg.data.stored import BLOCK, Stored
-from cvxreg.runtime.arrays import Array
+from cvxreg.data.stored import Stored
+from cvxreg.runtime.arrays import BLOCK, Array
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans
 
@@ -30,7 +30,6 @@ class Dense(Stored):
         super().__init__(rows, setup)
         self._values = values = self.table.values
         self._small = values.size <= BLOCK
-        self._direct = values.dtype == np.float64 and values.itemsize in values.strides and min(values.strides) > 0
         if isinstance(gram, np.ndarray):
             self._gram = gram
         eager = _CHEAP_GRAM if gram is False and self.n * self.p**2 > 1e9 else _EAGER_GRAM
@@ -42,7 +41,7 @@ class Dense(Stored):
                 if setup.centred
                 else values.astype(np.float64, copy=False)
             )
-            self._direct, self._subtract = True, None
+            self._subtract = None
         elif not setup.centred or (self.mean**2 <= _CLOSE * self.sd**2).all():
             self._subtract, self._rest = None, self.mean if setup.centred else None
         else:
@@ -76,8 +75,8 @@ class Dense(Stored):
             offset, cross, squares = view.sums(weights, response[rows])
             if not with_gram:
                 return offset, cross, squares
-            if self._direct and self._subtract is None and self.weights is None:
-                return offset, cross, self._values[rows].T @ self._values[rows] / self.n
+            if view.as_it_is is not None and self.weights is None:
+                return offset, cross, view.as_it_is.T @ view.as_it_is / self.n
             block = view.written_out(None, np.sqrt(weights), np.ones(self.p), np.float64)
             return offset, cross, block.T @ block
 
@@ -114,20 +113,10 @@ class Dense(Stored):
     def _view(self, rows: slice, centre: Array | None) -> Block:
         from cvxreg.data.block import Block
 
-        return Block(self._values[rows], np.zeros(self.p) if centre is None else centre)
+        return Block(self._values[rows], centre)
 
-    @property
-    def _whole(self) -> bool:
-        """Whether BLAS can take all rows at once, as they are."""
-        return self._small or (self._direct and self._subtract is None and self.n <= self.p)
-
-    def _block(self, rows: slice, points: int) -> Array | Block:
-        if points == 1 and not self._whole:
-            return self._view(rows, self._subtract)
-        block = self._values[rows]
-        if self._subtract is not None:
-            return np.subtract(block, self._subtract, dtype=np.float64)
-        return block if self._direct else block.astype(np.float64)
+    def _block(self, rows: slice) -> Array | Block:
+        return self._values[rows] if self._small else self._view(rows, self._subtract)
 
     def _row_spans(self) -> list[slice]:
         # Column-major rows are read in runs of one column, which must be long enough to stream.
@@ -138,7 +127,7 @@ class Dense(Stored):
         return [slice(None)] if self._small else even_spans(rows, max(2 * BLOCK // width, 2 * width, 256))
 
     def _spans(self, points: int = 1) -> list[slice]:
-        if self._whole:
+        if self._small or (points > 1 and self.n <= self.p and self._values.dtype.kind == "f"):
             return [slice(None)]
         return self._row_spans() if points == 1 else even_spans(self.n, max(BLOCK // max(self.p, points), 256))
 
@@ -200,6 +189,11 @@ class Dense(Stored):
             roots, blocks = np.sqrt(self.weights[counted, None]), self._gram_spans(len(counted), self.m)
             return self._total(lambda rows: _square(self._written_out(columns, counted[rows]) * roots[rows]), blocks)[0]
         return self._total(lambda rows: _square(self.weighted(columns, rows)), self._gram_spans(self.n, width))[0]
+
+    def rough_gram(self, columns: Array, scales: Array) -> Array:
+        """The Gram matrix of some scaled columns in single precision, which takes half the time."""
+        blocks = self._gram_spans(self.n, len(columns))
+        return self._total(lambda rows: _square(self.weighted(columns, rows, np.float32, scales)), blocks)[0]
 
     def thinned(self, count: int) -> Dense | None:
         """A design of about `count` rows, in short runs spread evenly; None if they have no weight."""

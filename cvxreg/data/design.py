@@ -77,9 +77,8 @@ class Design(ABC):
         return self.columns.count + self.setup.intercept
 
     def blas_threads(self) -> AbstractContextManager[None]:
-        """For work on this design: BLAS gets threads only for wide products and large factors; see `serial_blas`."""
-        numbers = self.n * self.m
-        return serial_blas(numbers > 5000 and min(self.n, self.m) <= 1500 and (self.n > self.m or numbers < 2**22))
+        """For work on this design: BLAS gets threads only where factors are large; see `serial_blas`."""
+        return serial_blas(self.n * self.m > 5000 and min(self.n, self.m) <= 1500)
 
     def _with_intercept(self, values: Array, last: float) -> Array:
         return np.concatenate((values, (last,))) if self.setup.intercept else values

@@ -10,8 +10,11 @@ from scipy import sparse
 from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows
 from cvxreg.data.stored import Stored
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import BLOCK, Array
 from cvxreg.runtime.caching import cached_property
+from cvxreg.runtime.threads import spans
+
+_NEARLY_DENSE = 0.06  # with more of their entries filled, columns multiply faster written out
 
 
 class Sparse(Stored):
@@ -45,7 +48,7 @@ class Sparse(Stored):
         self._own_weights = self.weights
         self._values, self._rest = values, rest if setup.centred else None
 
-    def _block(self, rows: slice, points: int) -> Any:
+    def _block(self, rows: slice) -> Any:
         return self._values
 
     def _spans(self, points: int = 1) -> list[slice]:
@@ -93,6 +96,12 @@ class Sparse(Stored):
     def _gram_of(self, columns: Array | None) -> Array:
         chosen = slice(None) if columns is None else columns
         block, lean, weights = self.by_column[:, chosen], self.lean[chosen], self.row_weights
+        if block.nnz > _NEARLY_DENSE * self.n * block.shape[1]:
+            block, gram = block.tocsr() if self.n * block.shape[1] > 16 * BLOCK else block, 0
+            for rows in spans(self.n, max(16 * BLOCK // block.shape[1], 1000)):
+                part = (block[rows].toarray() - lean) * np.sqrt(weights[rows, None])
+                gram = gram + part.T @ part
+            return gram
         gram = (block.T @ (sparse.diags_array(weights) @ block)).toarray()
         if lean.any():
             half = block.T @ weights - weights.sum() / 2 * lean

@@ -15,11 +15,10 @@ from cvxreg.data.exact import exact_sum
 from cvxreg.data.factor import Factor, triangle_of
 from cvxreg.data.inputs import Rows, require_finite
 from cvxreg.language.loss import Loss
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import BLOCK, Array, times
 from cvxreg.runtime.limits import require_memory
 from cvxreg.runtime.threads import shared_out, spans
 
-BLOCK = 2**17  # numbers in a block of rows: it stays in cache between the two products of a sweep
 _TASKS = 8  # fixed, so that sums are taken in the same order on any number of cores
 
 
@@ -43,8 +42,8 @@ class Stored(Design):
         self._set_targets(rows.targets)
 
     @abstractmethod
-    def _block(self, rows: slice, points: int) -> Any:
-        """Float64 rows, in the form that is quickest for a product with so many points."""
+    def _block(self, rows: slice) -> Any:
+        """Float64 rows: an array, a sparse matrix or a `Block`."""
 
     @abstractmethod
     def _spans(self, points: int = 1) -> list[slice]:
@@ -107,19 +106,10 @@ class Stored(Design):
     def _multiplier(self, points: Array) -> Callable[[Any], Array]:
         """A function from a block to its fitted values, laid out as the targets are."""
         coef, constant = self._split(points)
-        used: Array | slice = slice(None)
-        few = coef
-        if coef.shape[1] >= 1000 and not self.sparse:  # skip unused columns where gathering the rest pays
-            nonzero = np.flatnonzero(coef.any(axis=0))
-            if nonzero.size * 16 < coef.shape[1] * min(len(coef), 8):
-                few, used = coef[:, nonzero], nonzero
-        by_column = len(self.response) > 1 and self.response.strides[0] < self.response.strides[1]
+        by_column = self.sparse or (len(self.response) > 1 and self.response.strides[0] < self.response.strides[1])
 
         def multiply(block: Any) -> Array:
-            if isinstance(block, np.ndarray):
-                fitted = (block[:, used] @ few.T).T if by_column else few @ block[:, used].T
-            else:
-                fitted = (block @ coef.T).T
+            fitted = block.times(coef, by_column) if hasattr(block, "times") else times(block, coef, by_column)
             if self._ones:
                 fitted += constant
             return fitted
@@ -130,7 +120,7 @@ class Stored(Design):
         multiply, result = self._multiplier(points), np.empty((len(points), self.n))
 
         def work(rows: slice) -> tuple[()]:
-            result[:, rows] = multiply(self._block(rows, len(points)))
+            result[:, rows] = multiply(self._block(rows))
             return ()
 
         self._total(work, self._spans(len(points)))
@@ -144,7 +134,7 @@ class Stored(Design):
 
     def adjoint(self, vectors: Array) -> Array:
         def work(rows: slice) -> tuple[Array, Array]:
-            return self._back(vectors[:, rows], self._block(rows, len(vectors)), rows)
+            return self._back(vectors[:, rows], self._block(rows), rows)
 
         return self._join(*self._total(work, self._spans(len(vectors))), sign=1.0)
 
@@ -152,7 +142,7 @@ class Stored(Design):
         multiply = self._multiplier(points)
 
         def work(rows: slice) -> tuple[Array, Array]:
-            block = self._block(rows, len(points))
+            block = self._block(rows)
             return self._back(multiply(block), block, rows)
 
         return self._join(*self._total(work, self._spans(len(points))), sign=1.0)
@@ -161,7 +151,7 @@ class Stored(Design):
         multiply, used_loss = self._multiplier(points), loss or self.setup.loss
 
         def work(rows: slice) -> tuple[Array, ...]:
-            block, weights = self._block(rows, len(points)), None if self.weights is None else self.weights[rows]
+            block, weights = self._block(rows), None if self.weights is None else self.weights[rows]
             residual = multiply(block)
             np.subtract(self.response[:, rows], residual, out=residual)
             slope = used_loss.slope(residual) if slopes is None else slopes[:, rows]
@@ -219,7 +209,7 @@ class Stored(Design):
 
     def gram(self, columns: Array | None = None) -> Array:
         if self._gram is None:
-            if columns is not None and 2 * len(columns) < self.m:
+            if columns is not None and 3 * len(columns) < 2 * self.m:
                 return self._part_of_gram(columns)
             require_memory(4 * self.m**2, f"The Gram matrix of {self.p:,} columns", "Use fewer, or an l1 penalty.")
             self._gram = self._gram_of(None)

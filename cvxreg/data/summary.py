@@ -26,7 +26,7 @@ class Summary(Dense):
         rows = moments.about(centre if setup.centred else np.zeros_like(centre)) * (self.n / moments.weight) ** 0.5
         self._values = np.column_stack([rows[:, 1:-1], rows[:, : int(setup.intercept)]])
         self.table = Table(self._values, self.columns, self.precision)
-        self._small, self._direct, self._ones, self._subtract = True, True, False, None
+        self._small, self._ones, self._subtract = True, False, None
         self._set_statistics(centre[:-1], variance[:-1], lambda columns: rows[:, 1 + columns].any(axis=0))
         self._values[:, self._flat] = 0
         self.level = centre[-1:] if setup.centred else np.zeros(1)

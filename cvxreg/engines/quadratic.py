@@ -11,7 +11,7 @@ from scipy import sparse
 from cvxreg.data.design import Design
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import Array, of_members
+from cvxreg.runtime.arrays import Array, Members, of_members
 
 
 def coupled_ridges(problem: Problem) -> list[Term]:
@@ -56,7 +56,7 @@ class Quadratic:
         data = problem.data
         return Quadratic(data, np.zeros(data.m), -data.pull, data.response_size, ridge_rows(problem))
 
-    def gradient(self, points: Array, members: slice = slice(None)) -> Array:
+    def gradient(self, points: Array, members: Members = slice(None)) -> Array:
         data, steps, slope = self.data, points - self.origin, of_members(self.slope, members)
         if data is None or not steps.any():
             gradient = slope.repeat(len(points) // len(slope), axis=0)

@@ -18,6 +18,7 @@ from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import EPS, Array, or_else
+from cvxreg.runtime.threads import even_spans, shared_out
 
 _MOST_DENSE = 3000  # columns of sparse data that are still solved by a dense factor
 _MANY = 8  # strengths from which one eigendecomposition beats a factor for each
@@ -161,7 +162,7 @@ def _by_shifts(problem: Problem, costs: Separable) -> Solution | None:
     targets = data.response * ones - block @ fixed
     if len(rows):
         block -= along @ rows
-    kernel = block @ block.T
+    kernel = np.sum(shared_out(lambda part: block[:, part] @ block[:, part].T, even_spans(data.p, max(data.p // 8, 2000))), axis=0)
     if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
         kernel += np.outer(ones, ones * kernel.diagonal().max())
     kernel[ones == 0, ones == 0] = kernel.diagonal().max()

@@ -11,6 +11,7 @@ Members = Array | slice
 
 EPS = float(np.finfo(np.float64).eps)
 TINY = 1e-300
+BLOCK = 2**17  # numbers in a piece of work that stays in cache between two passes over it
 
 
 def of_members(values: Array, members: Members) -> Array:
@@ -35,3 +36,8 @@ def read_only(values: Array) -> Array:
 def or_else(values: Array, fallback: Array | float) -> Array:
     """`values` where positive, and `fallback` elsewhere: a scale that is safe to divide by."""
     return np.where(values > 0, values, fallback)
+
+
+def times(matrix: Any, vectors: Array, by_column: bool) -> Array:
+    """`matrix·v` for each row `v`, as the rows of an array that is column-major if `by_column`."""
+    return (matrix @ vectors.T).T if by_column else vectors @ matrix.T

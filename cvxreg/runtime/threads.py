@@ -71,7 +71,7 @@ def in_threads(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: in
 
 def shared_out(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """The same for the pieces of one short pass: this thread takes part, and never waits for another to wake."""
-    if getattr(_inside, "worker", False):
+    if len(items) == 1 or getattr(_inside, "worker", False):
         return list(map(work, items))
     waiting, results = enumerate(items), dict[int, Result]()
 

@@ -94,9 +94,17 @@ def _curve(matrix: Array, is_root: bool, ridge: Array, work: Array) -> float:
     energy = _dot(move, curved, zero, m)
     for i in range(width if is_root else 0):
         image[i] = 0.0
-    for j in range(m):
-        if move[j] != 0:
-            _axpy(image if is_root else curved, move[j], matrix[j], zero, width)
+    target, waiting, a, b, c = image if is_root else curved, zero, zero, zero, zero
+    for j in range(m):  # four rows at a time, which shares the reads and writes of the target
+        if move[j] != 0 and waiting < 3:
+            waiting, a, b, c = waiting + 1, j, a, b
+        elif move[j] != 0:
+            waiting, fa, fb, fc, fj = zero, move[a], move[b], move[c], move[j]
+            for i in range(width):
+                target[i] += (fa * matrix[a, i] + fb * matrix[b, i]) + (fc * matrix[c, i] + fj * matrix[j, i])
+    for _ in range(waiting):
+        _axpy(target, move[a], matrix[a], zero, width)
+        a, b = b, c
     if not is_root:
         return _dot(move, curved, zero, m)
     for j in range(m):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from cvxreg.engines.base import Engine, Run, resting
@@ -9,12 +11,16 @@ from cvxreg.engines.descent.blocks import Blocks, not_separable
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import TINY, Array
+from cvxreg.runtime.arrays import Array, of_members
 from cvxreg.runtime.threads import in_threads, spans
+
+if TYPE_CHECKING:
+    from cvxreg.engines.descent.working_set import WorkingSet
 
 _MOST_SWEEPS = 3000
 _LARGE_SUPPORT = 550  # from about here on, sweeps beat updating a Cholesky factor one column at a time
-_LOOK_AHEAD = 0.93  # along a path, blocks that would wake at this share of the strength are taken in early
+_SINGLE = 1e-7  # the share of a force that one descent on columns in single precision leaves
+_MEMBERS_PER_CHECK = 10
 _STRETCHES = 5
 
 
@@ -25,20 +31,73 @@ def suits(problem: Problem) -> bool:
     return not problem.is_qp or largest_support > _LARGE_SUPPORT * (1 if problem.count == 1 else 2)
 
 
-def _predicted(previous: Array, kink: Array) -> Array:
-    """Continue the path by the polynomial through its last two or three points, leaving resting coefficients."""
-    last = previous[-1]
-    guess = 2 * last - previous[-2]
-    if len(previous) == 3:
-        guess = np.where(previous[0] == kink, guess, 3 * (last - previous[1]) + previous[0])
-    return np.where(last == kink, last, guess)
+def _strongest(nearness: Array, least: float, most: int) -> Array:
+    """The resting blocks under the most force."""
+    found = np.flatnonzero((nearness > least) & (nearness < np.inf))
+    return found if len(found) <= most else found[np.argpartition(nearness[found], -most)[-most:]]
 
 
-def _waking(scores: Array, moving: Array, enough: float, rows: int) -> Array:
-    """The resting blocks under the most force: few at first, so that a sparse answer stays cheap."""
-    waking = np.flatnonzero((scores > enough) & ~moving)
-    most = max(100, 2 * int(moving.sum()), min(len(waking), rows) // 10)
-    return waking if len(waking) <= most else waking[np.argpartition(scores[waking], -most)[-most:]]
+class _Descent:
+    """The steps of one call. Points and gradients are in the blocks' variables, one row for each member."""
+
+    def __init__(self, problem: Problem, smooth: Quadratic, solution: Solution, run: Run) -> None:
+        assert smooth.data is not None
+        self.data, self.smooth, self.solution, self.clock = smooth.data, smooth, solution, run.clock
+        # The gap is first order in the force left on a column. At the default tolerance go on to rounding.
+        self.enough = run.tol / 2 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
+        self.blocks, self.count = Blocks(problem, smooth.scale, self.enough), problem.count
+        self.working: WorkingSet | None = None
+
+    def gradients(self, members: Array, points: Array) -> Array:
+        return self.smooth.gradient(points / self.blocks.scale, members) / self.blocks.scale
+
+    def working_set(self, wanted: Array, nearness: Array) -> WorkingSet:
+        """The last one if it will do. A new one also takes the blocks that are about to wake."""
+        from cvxreg.engines.descent.working_set import WorkingSet
+
+        known = self.working
+        if known is None or (wanted & ~known.chosen).any() or known.chosen.sum() > 2 * wanted.sum() + 50:
+            wanted[_strongest(np.where(wanted, np.inf, nearness), -0.2, int(0.2 * wanted.sum()))] = True
+            known = self.working = WorkingSet(self.data, self.blocks, wanted | (wanted.mean() > 0.7), self.count)
+        return known
+
+    def follow(self, members: Array, path: Array, gradient: Array) -> Array:
+        """The members in turn, on the blocks that are nearest to waking; `gradient` is at the end of `path`."""
+        nearness = self.blocks.forces(members[-1:], path[-1:], gradient).nearness
+        wanted = nearness == np.inf
+        wanted[_strongest(nearness, -0.5, max(200, int(0.7 * wanted.sum())))] = True
+        points = np.vstack([path, path[-1:].repeat(len(members), axis=0)])
+        if wanted.any():
+            goals = np.full(len(members), max(self.enough / 1.5, _SINGLE))
+            self.working_set(wanted, nearness).descend(members, points, gradient, goals, _MOST_SWEEPS, self.clock)
+        return points[len(path) :]
+
+    def settle(self, members: Array, points: Array, gain: float = 0.0) -> Array:
+        """Descend from each member's own point until the true forces are small, and record it.
+
+        Returns the last member's gradient.
+        """
+        enough, sweeps, last = self.enough, _MOST_SWEEPS // (20 if gain else 1), members[-1]
+        points = np.clip(points, *(of_members(bound, members) for bound in self.blocks.costs[:2]))
+        while True:
+            gradients = self.gradients(members, points)
+            final = gradients[-1:] if members[-1] == last else final  # noqa: F821
+            forces = self.blocks.forces(members, points, gradients)
+            if gain:
+                enough, gain = max(enough, gain * forces.worst[0]), 0.0
+            short = forces.worst > enough
+            if not short.all() or sweeps <= 0 or self.clock.expired:
+                self.blocks.record(members, points, forces, self.solution)
+            if not short.any() or sweeps <= 0 or self.clock.expired:
+                return final
+            members, points, gradients = members[short], points[short], gradients[short]
+            wanted = forces.nearness == np.inf
+            # Few at first, so that a sparse answer stays cheap.
+            waking = int(((forces.nearness > 0) & ~wanted).sum())
+            unsettled = waking > 0.02 * wanted.sum() and forces.worst.max() > 0.01  # then accuracy would be wasted
+            wanted[_strongest(forces.nearness, 0.0, max(100, 2 * int(wanted.sum()), min(waking, self.data.n) // 10))] = True
+            goals = np.maximum(enough / 1.5, forces.worst[short] * (0.05 if unsettled else _SINGLE))
+            sweeps -= self.working_set(wanted, forces.nearness).descend(members, points, gradients, goals, sweeps, self.clock)
 
 
 def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: Run, gain: float = 0.0) -> Solution:
@@ -46,46 +105,16 @@ def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: R
 
     With `gain`, it is enough to cut the largest force to that share, as a Newton step needs.
     """
-    from cvxreg.engines.descent.working_set import WorkingSet
-
-    assert smooth.data is not None
-    solution, blocks, one_target = resting(problem, start), Blocks(problem), len(smooth.slope) == 1
-    scale, same_bounds = blocks.scale, len(problem.box[0]) == len(problem.box[1]) == 1
-    # The gap is first order in the force left on a column. At the default tolerance go on to rounding.
-    enough = run.tol / 2 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
-    x, working = solution.points[0] * scale, None
-    for member in range(problem.count):
-        one, costs, sweeps = slice(member, member + 1), blocks.costs(member), _MOST_SWEEPS // (20 if gain else 1)
-        noise = problem.data.extent / scale * (smooth.scale[member % len(smooth.scale)] + TINY)
-        unit = costs.force_unit(noise, enough)
-        if member == 0 or not (one_target and same_bounds):
-            x = costs.clipped(x)
-            slope = smooth.gradient((x / scale)[None], one)[0]
-        guess = x
-        if member > 1 and one_target:
-            guess = costs.clipped(_predicted(solution.points[max(member - 3, 0) : member] * scale, costs.table[2]))
-        while True:
-            gradient = slope / scale + costs.tilt
-            forces = costs.forces(x, gradient) / unit
-            worst = float(np.abs(forces).max())
-            if gain:
-                enough, gain = max(enough, gain * worst), 0.0
-            if not worst > enough or sweeps <= 0 or run.clock.expired:
-                break
-            wanted = costs.moving(x)
-            waking = _waking(blocks.norms(forces), wanted, enough, smooth.data.n)
-            unsettled = member == 0 and len(waking) > 0.02 * wanted.sum()  # then accuracy would be wasted
-            wanted[waking] = True
-            if working is None or (wanted & ~working.chosen).any() or working.chosen.sum() > 1.3 * wanted.sum() + 10:
-                if member:
-                    wanted |= blocks.norms(costs.weakened(_LOOK_AHEAD).forces(x, gradient)) > 0
-                working = WorkingSet(smooth.data, blocks, wanted)
-            working.load(costs, x, gradient, unit)
-            goal = max(enough / 1.5, worst * (0.05 if unsettled else 1e-8))
-            x[working.columns], sweeps = working.descend(guess, goal, sweeps, run.clock)
-            guess, change = x, working.gradient_change()
-            slope = smooth.gradient((x / scale)[None], one)[0] if change is None else slope + change
-        costs.record(x, gradient, solution, member)
+    solution = resting(problem, start)
+    descent, members = _Descent(problem, smooth, solution, run), np.arange(problem.count)
+    scale = descent.blocks.scale
+    gradient = descent.settle(members[:1], solution.points[:1] * scale, gain)
+    is_path = len(smooth.slope) == len(problem.box[0]) == len(problem.box[1]) == 1
+    done, length = 1, _MEMBERS_PER_CHECK if is_path else 1
+    while done < problem.count and not run.clock.expired:
+        part, path = members[done : done + length], solution.points[max(done - 3, 0) : done] * scale
+        gradient = descent.settle(part, descent.follow(part, path, gradient) if is_path else path[-1:])
+        done += length
     return solution
 
 

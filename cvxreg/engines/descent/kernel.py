@@ -1,7 +1,11 @@
-"""Sweeps of exact or nearly exact minimisation over one block of coefficients at a time.
+"""Sweeps of exact or nearly exact minimisation over one block of coefficients at a time, with extrapolation.
 
-The smooth part is `slope·Δ + ‖(M − ones·lean')·Δ‖²/2`. `M` comes in compressed columns; with no row
-indices its columns are dense. `image = M·Δ` is kept, and `sums = (lean·Δ, means·Δ)` for the centring.
+The smooth part is `slope·Δ + ‖(M − ones·lean')·(length·Δ)‖²/2`, for columns `M` of about unit length. They
+come compressed: `(starts, rows, values)`, with no row indices if they are dense. An *image* is `M·(length·Δ)`,
+followed by the products of `length·Δ` with `lean` and with the columns' means. If `starts` is empty, `values`
+is `M'M` instead, and an image is its product.
+
+A *state* is the coefficients followed by their image, so that a mix of states is a state.
 """
 
 import numpy as np
@@ -9,81 +13,128 @@ import numpy as np
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.jit import vector_kernel
 
-LOWER, UPPER, KINK, WEIGHT, RIDGE, SLOPE, LEAN, MEAN, SCALE, STIFFNESS = range(10)  # rows of `table`
+LOWER, UPPER, KINK, WEIGHT, RIDGE, TILT, UNIT = range(7)  # the costs, and with those below the rows of `table`
+SLOPE, LENGTH, LEAN, MEAN, MASS, STIFFNESS = range(7, 13)
+EDGE, PLACE, NUMBER, ROTATED, AWAKE = range(5)  # rows of `blocks`
+NOW, BEFORE, LEAP, LAST, LAST_STEP = range(5)  # rows of `states`
+DEPTH = 8  # sweeps that an extrapolation looks back on
+
+Matrix = tuple[Array, Array, Array]
 
 
 @vector_kernel
-def _dot(starts: Array, rows: Array, values: Array, j: int, image: Array) -> float:
-    total, first = 0.0, np.uint64(starts[j])
+def _dot(matrix: Matrix, table: Array, j: int, image: Array) -> float:
+    """The curvature's part in the gradient on column j."""
+    starts, rows, values = matrix
+    if not len(starts):
+        return table[LENGTH, j] * image[j]
+    total, first, height = 0.0, np.uint64(starts[j]), len(image) - 2
     if len(rows):
         for entry in range(first, np.uint64(starts[j + 1])):
             total += values[entry] * image[rows[entry]]
+        total += table[LEAN, j] * (image[height] * table[MASS, j] - image[height + 1]) - image[height] * table[MEAN, j]
     else:
-        for i in range(np.uint64(len(image))):
+        for i in range(np.uint64(height)):
             total += values[first + i] * image[i]
-    return total
+    return table[LENGTH, j] * total
 
 
 @vector_kernel
-def _add(starts: Array, rows: Array, values: Array, j: int, factor: float, image: Array) -> None:
-    first = np.uint64(starts[j])
+def _add(matrix: Matrix, table: Array, j: int, step: float, image: Array) -> None:
+    starts, rows, values = matrix
+    factor, height = step * table[LENGTH, j], len(image) - 2
     if len(rows):
-        for entry in range(first, np.uint64(starts[j + 1])):
+        for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
             image[rows[entry]] += factor * values[entry]
+        image[height] += factor * table[LEAN, j]
+        image[height + 1] += factor * table[MEAN, j]
     else:
-        for i in range(np.uint64(len(image))):
+        first = np.uint64(j * height)
+        for i in range(np.uint64(height)):
             image[i] += factor * values[first + i]
 
 
 @vector_kernel
-def multiply(starts: Array, rows: Array, values: Array, x: Array, image: Array) -> None:
-    for j in range(len(x)):
-        if x[j] != 0:
-            _add(starts, rows, values, j, x[j], image)
+def _dot_block(matrix: Matrix, table: Array, first: int, size: int, image: Array, out: Array) -> None:
+    """`_dot` on consecutive columns. Dense ones go four at a time, which shares the reads of the image."""
+    values, height = matrix[2], len(image) - 2
+    fours = size - size % 4 if len(matrix[0]) and not len(matrix[1]) else 0
+    for k in range(0, fours, 4):
+        j = first + k
+        a, b, c, d = values[j * height :], values[(j + 1) * height :], values[(j + 2) * height :], values[(j + 3) * height :]
+        sa = sb = sc = sd = 0.0
+        for i in range(height):
+            sa, sb, sc, sd = sa + a[i] * image[i], sb + b[i] * image[i], sc + c[i] * image[i], sd + d[i] * image[i]
+        out[k], out[k + 1] = table[LENGTH, j] * sa, table[LENGTH, j + 1] * sb
+        out[k + 2], out[k + 3] = table[LENGTH, j + 2] * sc, table[LENGTH, j + 3] * sd
+    for k in range(fours, size):
+        out[k] = _dot(matrix, table, first + k, image)
 
 
 @vector_kernel
-def block_grams(
-    starts: Array, rows: Array, values: Array, table: Array, mass: float, blocks: Array, image: Array, grams: Array
-) -> None:
-    """Each block's Gram matrix, one after another. `image` comes and goes as zeros.
+def _move_block(matrix: Matrix, table: Array, first: int, size: int, to: Array, state: Array) -> None:
+    """Set consecutive coefficients, and their image with them."""
+    values, image = matrix[2], state[table.shape[1] :]
+    height, fours = len(image) - 2, 0 if len(matrix[1]) else size - size % 4
+    for k in range(0, fours, 4):
+        j = first + k
+        a, b, c, d = values[j * height :], values[(j + 1) * height :], values[(j + 2) * height :], values[(j + 3) * height :]
+        fa, fb = (to[k] - state[j]) * table[LENGTH, j], (to[k + 1] - state[j + 1]) * table[LENGTH, j + 1]
+        fc, fd = (to[k + 2] - state[j + 2]) * table[LENGTH, j + 2], (to[k + 3] - state[j + 3]) * table[LENGTH, j + 3]
+        for i in range(height if fa != 0 or fb != 0 or fc != 0 or fd != 0 else 0):
+            image[i] += (fa * a[i] + fb * b[i]) + (fc * c[i] + fd * d[i])
+    for k in range(size):
+        if k >= fours and to[k] != state[first + k]:
+            _add(matrix, table, first + k, to[k] - state[first + k], image)
+        state[first + k] = to[k]
+
+
+@vector_kernel
+def _inner(a: Array, b: Array) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@vector_kernel
+def _mix(out: Array, a: Array, factor: float, b: Array) -> None:
+    """`out = a + factor·b`."""
+    for i in range(len(out)):
+        out[i] = a[i] + factor * b[i]
+
+
+@vector_kernel
+def block_grams(matrix: Matrix, table: Array, blocks: Array, image: Array, grams: Array) -> None:
+    """Each block's Gram matrix, at its PLACE. `image` comes and goes as zeros.
 
     STIFFNESS gets a diagonal above it, by Gershgorin's bound on the columns scaled to unit length.
     """
-    at = 0
-    for b in range(len(blocks) - 1):
-        for j in range(blocks[b], blocks[b + 1]):
-            alone, square = blocks[b + 1] - blocks[b] == 1, 0.0
-            for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-                square += values[entry] * values[entry]
-            if not alone:
-                _add(starts, rows, values, j, 1.0, image)
-            for i in range(blocks[b], blocks[b + 1]):
-                centring = table[LEAN, j] * (table[LEAN, i] * mass - table[MEAN, i]) - table[MEAN, j] * table[LEAN, i]
-                grams[at] = (square if i == j else _dot(starts, rows, values, i, image)) + centring
-                at += 1
-            if not alone:
-                _add(starts, rows, values, j, -1.0, image)
-        size = blocks[b + 1] - blocks[b]
-        gram = grams[at - size * size : at]
+    for b in range(blocks.shape[1] - 1):
+        first, size, gram = blocks[EDGE, b], blocks[EDGE, b + 1] - blocks[EDGE, b], grams[blocks[PLACE, b] :]
+        for i in range(size):
+            _add(matrix, table, first + i, 1.0, image)
+            for other in range(i + 1):
+                gram[i * size + other] = gram[other * size + i] = _dot(matrix, table, first + other, image)
+            _add(matrix, table, first + i, -1.0, image)
         for i in range(size):
             total = 1e-200
             for other in range(size):
                 if gram[i * (size + 1)] > 0 and gram[other * (size + 1)] > 0:
                     total += abs(gram[i * size + other]) * np.sqrt(gram[i * (size + 1)] / gram[other * (size + 1)])
-            table[STIFFNESS, blocks[b] + i] = total
+            table[STIFFNESS, first + i] = total
 
 
 @vector_kernel
-def _shrink_group(free: Array, near: Array, stiffness: Array, size: int, radius: float) -> None:
-    """Minimise `Σ d·(x − free)²/2 + radius·‖x‖`: `x = d·free·t/(d·t + radius)`, where `t = ‖x‖`.
+def _shrink_group(free: Array, t: float, stiffness: Array, size: int, radius: float) -> None:
+    """Minimise `Σ d·(x − free)²/2 + radius·‖x‖`: `x = d·free·t/(d·t + radius)`, where `t = ‖x‖`, given roughly.
 
     `1/‖d·free/(d·t + radius)‖` is concave in t and nearly linear, so Newton's method finds where it is 1.
     """
-    force, t = 0.0, 0.0
+    force = 0.0
     for i in range(size):
-        force, t = force + (stiffness[i] * free[i]) ** 2, t + near[i] ** 2
-    t = np.sqrt(t) if force > radius**2 else 0.0
+        force += (stiffness[i] * free[i]) ** 2
+    t = t if force > radius**2 else 0.0
     for _ in range(50 if force > radius**2 else 0):
         square, slope = 0.0, 0.0
         for i in range(size):
@@ -91,71 +142,200 @@ def _shrink_group(free: Array, near: Array, stiffness: Array, size: int, radius:
             square, slope = square + (share * free[i]) ** 2, slope + (share * free[i]) ** 2 * share
         step = (np.sqrt(square) - 1) * square / slope
         t = max(t + step, 0.0)
-        if abs(step) <= 1e-8 * t:
+        if abs(step) <= 1e-4 * t:  # what remains is of the order of its square
             break
     for i in range(size):
         free[i] *= stiffness[i] * t / (stiffness[i] * t + radius)
 
 
 @vector_kernel
-def sweep(
-    starts: Array,
-    rows: Array,
-    values: Array,
-    table: Array,
-    mass: float,
-    blocks: Array,
-    radii: Array,
-    grams: Array,
-    x: Array,
-    image: Array,
-    sums: Array,
-    spare: Array,
-    iterates: Array,
-    images: Array,
+def _step_group(table: Array, first: int, size: int, radius: float, axes: Array, spare: Array) -> float:
+    """The exact step of a group with no other kinks, taken along the `axes` on which its Gram matrix is diagonal."""
+    gradient, trial, free, stiffness, now = spare[0], spare[1], spare[2], spare[3], spare[4]
+    square, change = 0.0, 0.0
+    for i in range(size):
+        at, slope = 0.0, 0.0
+        for other in range(size):
+            at, slope = at + axes[i * size + other] * trial[other], slope + axes[i * size + other] * gradient[other]
+        stiffness[i] = table[STIFFNESS, first + i] + table[RIDGE, first]
+        now[i], free[i], square = at, at - slope / stiffness[i], square + at * at
+    _shrink_group(free, np.sqrt(square), stiffness, size, radius)
+    for other in range(size):
+        total = 0.0
+        for i in range(size):
+            total += axes[i * size + other] * free[i]
+        trial[other] = total
+        change = max(change, abs(free[other] - now[other]) * stiffness[other])
+    return change / table[UNIT, first]
+
+
+@vector_kernel
+def _step_block(table: Array, first: int, size: int, radius: float, gram: Array, spare: Array) -> float:
+    """Proximal steps on any block's own small problem. One is exact for a single coefficient."""
+    gradient, trial, free, stiffness, first_change = spare[0], spare[1], spare[2], spare[3], -1.0
+    for _ in range(1 if size == 1 else 20):
+        square, change = 0.0, 0.0
+        for i in range(size):
+            j = first + i
+            stiffness[i] = table[STIFFNESS, j] + table[RIDGE, j]
+            alone, shrink = trial[i] - gradient[i] / stiffness[i], table[WEIGHT, j] / stiffness[i]
+            alone = min(max(table[KINK, j], alone - shrink), alone + shrink)
+            free[i], square = min(max(alone, table[LOWER, j]), table[UPPER, j]), square + trial[i] ** 2
+        if radius > 0:
+            _shrink_group(free, np.sqrt(square), stiffness, size, radius)
+        for i in range(size):
+            step, trial[i] = free[i] - trial[i], free[i]
+            change = max(change, abs(step) * stiffness[i] / table[UNIT, first + i])
+            gradient[i] += step * table[RIDGE, first + i]
+            for other in range(size):
+                gradient[other] += step * gram[i * size + other]
+        first_change = change if first_change < 0 else first_change
+        if change <= 0.05 * first_change:
+            break
+    return first_change
+
+
+@vector_kernel
+def _sweep(
+    matrix: Matrix, table: Array, blocks: Array, radii: Array, grams: Array, state: Array, spare: Array, whole: bool
 ) -> float:
-    """One sweep for each row of `iterates`. Returns the last one's largest force, relative to SCALE."""
-    gradient, trial, proposal, stiffness, worst = spare[0], spare[1], spare[2], spare[3], 0.0
-    for done in range(len(iterates)):
-        worst, at = 0.0, 0
-        for b in range(len(blocks) - 1):
-            first, size, first_change = blocks[b], blocks[b + 1] - blocks[b], -1.0
-            for i in range(size):
-                j = first + i
-                centring = table[LEAN, j] * (sums[0] * mass - sums[1]) - sums[0] * table[MEAN, j]
-                gradient[i] = table[SLOPE, j] + _dot(starts, rows, values, j, image) + centring
-                trial[i], stiffness[i] = x[j], table[STIFFNESS, j] + table[RIDGE, j]
-            for _ in range(1 if size == 1 else 20):  # proximal steps on the block's own small problem
-                for i in range(size):
-                    j = first + i
-                    free = trial[i] - (gradient[i] + table[RIDGE, j] * trial[i]) / stiffness[i]
-                    shrink = table[WEIGHT, j] / stiffness[i]
-                    free = min(max(table[KINK, j], free - shrink), free + shrink)
-                    proposal[i] = min(max(free, table[LOWER, j]), table[UPPER, j])
-                if radii[b] > 0:
-                    _shrink_group(proposal, trial, stiffness, size, radii[b])
-                change = 0.0
-                for i in range(size):
-                    step = proposal[i] - trial[i]
-                    if step != 0:
-                        trial[i] = proposal[i]
-                        change = max(change, abs(step) * stiffness[i] / table[SCALE, first + i])
-                        for other in range(size):
-                            gradient[other] += step * grams[at + i * size + other]
-                first_change = change if first_change < 0 else first_change
-                if change <= 0.05 * first_change:
-                    break
-            worst = max(worst, first_change)
-            for i in range(size):
-                j = first + i
-                if trial[i] != x[j]:
-                    _add(starts, rows, values, j, trial[i] - x[j], image)
-                    sums[0] += table[LEAN, j] * (trial[i] - x[j])
-                    sums[1] += table[MEAN, j] * (trial[i] - x[j])
-                    x[j] = trial[i]
-            at += size * size
-        for j in range(len(x)):
-            iterates[done, j] = x[j]
-        for i in range(len(image)):
-            images[done, i] = image[i]
+    """Over the blocks that last moved or, with `whole`, over all. Returns the largest force, relative to UNIT."""
+    image, worst = state[table.shape[1] :], 0.0
+    for b in range(blocks.shape[1] - 1):
+        if not (whole or blocks[AWAKE, b]):
+            continue
+        first, size, radius = blocks[EDGE, b], blocks[EDGE, b + 1] - blocks[EDGE, b], radii[blocks[NUMBER, b]]
+        _dot_block(matrix, table, first, size, image, spare[0])
+        for i in range(size):
+            j = first + i
+            spare[0, i] += table[SLOPE, j] + table[RIDGE, j] * state[j]
+            spare[1, i] = state[j]
+        if blocks[ROTATED, b]:
+            change = _step_group(table, first, size, radius, grams[blocks[PLACE, b] :], spare)
+        else:
+            change = _step_block(table, first, size, radius, grams[blocks[PLACE, b] :], spare)
+        worst, blocks[AWAKE, b] = max(worst, change), change > 0
+        _move_block(matrix, table, first, size, spare[1], state)
     return worst
+
+
+@vector_kernel
+def _descends(is_gram: bool, table: Array, blocks: Array, radii: Array, old: Array, new: Array) -> bool:
+    """Whether `new` is within the bounds and has the lower objective: term by term, so that small gains show."""
+    count, total = table.shape[1], 0.0
+    for b in range(blocks.shape[1] - 1):
+        before, after, change = 0.0, 0.0, 0.0
+        for j in range(blocks[EDGE, b], blocks[EDGE, b + 1]):
+            if not table[LOWER, j] <= new[j] <= table[UPPER, j]:
+                return False
+            step, middle = new[j] - old[j], (new[j] + old[j]) / 2
+            total += step * (table[SLOPE, j] + table[RIDGE, j] * middle)
+            total += step * table[LENGTH, j] * (old[count + j] + new[count + j]) / 2 if is_gram else 0.0
+            total += table[WEIGHT, j] * (abs(new[j] - table[KINK, j]) - abs(old[j] - table[KINK, j]))
+            before, after, change = before + old[j] ** 2, after + new[j] ** 2, change + 2 * step * middle
+        if change != 0 and radii[blocks[NUMBER, b]] > 0:
+            total += radii[blocks[NUMBER, b]] * change / (np.sqrt(before) + np.sqrt(after))
+    lean, mean = len(old) - 2, len(old) - 1
+    for i in range(np.uint64(lean if is_gram else count), np.uint64(lean)):
+        total += (new[i] - old[i]) * (new[i] + old[i]) / 2
+    total += (new[lean] - old[lean]) * ((new[lean] + old[lean]) / 2 * table[MASS, 0] - new[mean])
+    return total - old[lean] * (new[mean] - old[mean]) < 0
+
+
+@vector_kernel
+def _extrapolate(table: Array, states: Array, moves: Array, steps: Array, products: Array, known: int) -> None:
+    """Anderson's LEAP: the mix of the last sweeps' results whose steps cancel best.
+
+    `moves` and `steps` hold the differences between successive results, and between successive steps.
+    `products` holds the latter's inner products, and then room to solve with them.
+    """
+    now, step, count = states[NOW], states[BEFORE, : table.shape[1]], min(known, DEPTH)
+    for j in range(len(step)):
+        step[j] = (now[j] - step[j]) * table[LENGTH, j]
+    newest, system = (known - 1) % DEPTH, products[DEPTH:]
+    if known:
+        _mix(moves[newest], now, -1.0, states[LAST])
+        _mix(steps[newest], step, -1.0, states[LAST_STEP])
+    _mix(states[LAST], now, 0.0, now)
+    _mix(states[LAST_STEP, : len(step)], step, 0.0, step)
+    for i in range(count):
+        products[i, newest] = products[newest, i] = _inner(steps[i], steps[newest])
+    for i in range(count):
+        _mix(system[i], products[i], 0.0, products[i])
+        system[i, i], system[i, DEPTH] = (1 + 1e-8) * products[i, i] + 1e-300, _inner(steps[i], step)
+    for i in range(count):  # Gauss and Jordan
+        for other in range(count):
+            if other != i:
+                _mix(system[other], system[other], -system[other, i] / system[i, i], system[i])
+    for i in range(count):
+        _mix(states[LEAP], states[LEAP] if i else now, -system[i, DEPTH] / system[i, i], moves[i])
+
+
+@vector_kernel
+def _predicted(points: Array, k: int, j: int, kink: float) -> float:
+    """Continue a path by the polynomial through its last two or three points, unless it is at rest."""
+    last = points[k - 1, j]
+    if k < 2 or last == kink:
+        return last
+    if k < 3 or points[k - 3, j] == kink:
+        return 2 * last - points[k - 2, j]
+    return 3 * (last - points[k - 2, j]) + points[k - 3, j]
+
+
+@vector_kernel
+def descend(
+    matrix: Matrix,
+    columns: Array,
+    table: Array,
+    blocks: Array,
+    grams: Array,
+    costs: tuple[Array, ...],
+    all_radii: Array,
+    members: Array,
+    slopes: Array,
+    points: Array,
+    goals: Array,
+    most_sweeps: int,
+    stop: Array,
+    scratch: tuple[Array, ...],
+) -> int:
+    """Solve the members, which are the last rows of `points`, each until its largest force is below its goal.
+
+    Either each starts from its own row, where `slopes` has its gradient; or earlier rows hold the path so
+    far, `slopes` has the gradient at its end, and each starts from those before it. Returns the most sweeps taken.
+    """
+    states, moves, steps, products, spare = scratch
+    count, known, is_gram, taken = len(columns), len(points) - len(members), len(matrix[0]) == 0, 0
+    now, leap = states[NOW], states[LEAP]
+    for k in range(len(members)):
+        radii = all_radii[members[k] % len(all_radii)]
+        for row in range(len(costs)):
+            for j in range(count):
+                table[row, j] = costs[row][members[k] % len(costs[row]), columns[j]]
+        if k == 0 or not known:
+            for i in range(len(now)):
+                now[i] = points[known - 1 if known else k, i] if i < count else 0.0
+        for j in range(count):
+            table[SLOPE, j] = slopes[0 if known else k, j] + table[TILT, j]
+            guess = _predicted(points, known + k, j, table[KINK, j]) if known else now[j]
+            leap[j] = min(max(guess, table[LOWER, j]), table[UPPER, j])
+        _move_block(matrix, table, count - count, count, leap, now)
+        sweeps, remembered, whole, when_whole = 0, 0, True, np.inf
+        while sweeps < most_sweeps and not stop[0]:
+            _mix(states[BEFORE, :count], now, 0.0, now)
+            worst = _sweep(matrix, table, blocks, radii, grams, now, spare, whole)
+            sweeps += 1
+            if (whole and not worst > goals[k]) or sweeps == most_sweeps:
+                break
+            when_whole = worst if whole else when_whole
+            whole = worst < max(2 * goals[k], when_whole / 20) or sweeps % 10 == 0
+            _extrapolate(table, states, moves, steps, products, remembered)
+            if remembered and _descends(is_gram, table, blocks, radii, now, leap):
+                _mix(now, leap, 0.0, leap)
+            elif remembered > 1:  # the sweeps it remembers were on another face of the problem
+                remembered = -1
+            remembered += 1
+        taken = max(taken, sweeps)
+        stop[1] += sweeps
+        _mix(points[known + k], now, 0.0, now)
+    return taken

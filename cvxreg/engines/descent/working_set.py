@@ -1,6 +1,12 @@
-"""The columns of some blocks, laid out for the kernel, and the extrapolated sweeps over them."""
+"""The columns of some blocks, laid out for the kernel.
+
+They are held in single precision, which halves the memory that a sweep reads. That only steers the steps:
+each descent starts from a gradient that is exact, and its result is checked by another.
+"""
 
 from __future__ import annotations
+
+from functools import partial
 
 import numpy as np
 
@@ -8,98 +14,78 @@ from cvxreg.data.dense import Dense
 from cvxreg.data.design import Design
 from cvxreg.data.sparse import Sparse
 from cvxreg.engines.descent import kernel
-from cvxreg.engines.descent.blocks import LARGEST_GROUP, Blocks, Costs
-from cvxreg.engines.descent.kernel import KINK, LEAN, LOWER, MEAN, RIDGE, SCALE, SLOPE, UPPER, WEIGHT
-from cvxreg.runtime.arrays import TINY, Array, or_else
+from cvxreg.engines.descent.blocks import LARGEST_GROUP, Blocks
+from cvxreg.engines.descent.kernel import DEPTH, EDGE, LEAN, LENGTH, MASS, MEAN, NUMBER, PLACE, ROTATED, STIFFNESS
+from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.limits import Clock
 
-_DEPTH = 5  # sweeps between extrapolations
+_NO_STARTS, _NO_ROWS = np.zeros(0, np.intp), np.zeros(0, np.uint32)
+_MOST_IN_GRAM = 2500  # columns whose Gram matrix costs about as much as the sweeps of one member
+_QUICK = 1e6  # entries times members that are swept too soon to be worth watching from another thread
 
 
 class WorkingSet:
-    def __init__(self, data: Design, blocks: Blocks, chosen: Array) -> None:
-        self.data, self.chosen, self._weights = data, chosen, data.row_weights
-        self.columns = columns = blocks.order[chosen[blocks.block[blocks.order]]]
-        self._table, self._mass = np.zeros((10, len(columns))), float(self._weights.sum())
-        self._on_rows, self._height = True, data.n
-        scale = blocks.scale[columns] if blocks.groups else None
-        self._matrix = self._sparse(data, scale) if isinstance(data, Sparse) else self._dense(data, scale)
-        self._edges = np.flatnonzero(np.diff(blocks.block[columns], prepend=-1, append=-1))
-        self._blocks = blocks.block[columns[self._edges[:-1]]]
-        self._grams = np.empty(int((np.diff(self._edges) ** 2).sum()))
-        kernel.block_grams(*self._matrix, self._table, self._mass, self._edges, np.zeros(self._height), self._grams)
+    def __init__(self, data: Design, blocks: Blocks, chosen: Array, members: int) -> None:
+        self.chosen, self.columns, self._all = chosen, blocks.columns(chosen), blocks
+        columns, numbers = self.columns, np.flatnonzero(chosen & (blocks.sizes > 0))
+        sizes = blocks.sizes[numbers]
+        self._blocks = np.zeros((5, len(numbers) + 1), dtype=np.intp)
+        self._blocks[EDGE, 1:], self._blocks[PLACE, 1:] = np.cumsum(sizes), np.cumsum(sizes**2)
+        self._blocks[NUMBER, :-1] = numbers
+        self._table, self._height = np.zeros((STIFFNESS + 1, len(columns))), data.n
+        self._table[LENGTH] = data.extent[columns] / blocks.scale[columns]
+        self._matrix = self._sparse(data) if isinstance(data, Sparse) else self._dense(data, members)
+        self._grams = np.empty(self._blocks[PLACE, -1])
+        kernel.block_grams(self._matrix, self._table, self._blocks, np.zeros(self._height + 2), self._grams)
+        for size in np.unique(sizes[sizes > 1]):
+            self._rotate(np.flatnonzero(sizes == size), size)
+        length = len(columns) + self._height + 2
+        shapes = (5, length), (DEPTH, length), (DEPTH, len(columns)), (2 * DEPTH, DEPTH + 1), (5, LARGEST_GROUP)
+        self._scratch = tuple(map(np.zeros, shapes))
 
-    def _sparse(self, data: Sparse, scale: Array | None) -> tuple[Array, Array, Array]:
-        part, roots = data.by_column[:, self.columns], np.sqrt(self._weights)
-        self._table[LEAN], self._table[MEAN] = data.lean[self.columns], data.column_means()[self.columns]
-        values = part.data * (roots[0] if data.weights is None else roots[part.indices])
-        if scale is not None:
-            self._table /= scale
-            values /= np.repeat(scale, np.diff(part.indptr))
+    def _sparse(self, data: Sparse) -> kernel.Matrix:
+        part, extent, roots = data.by_column[:, self.columns], data.extent[self.columns], np.sqrt(data.row_weights)
+        part.data /= np.repeat(extent, np.diff(part.indptr))
+        values = (part.data * (roots[0] if data.weights is None else roots[part.indices])).astype(np.float32)
+        part.data[:] = values  # means of the values as rounded, so that the centred Gram matrix is a true one
+        self._table[LEAN], self._table[MEAN] = data.lean[self.columns] / extent, part.T @ roots
+        self._table[MASS] = roots @ roots
         rows = part.indices.astype(np.int32, copy=False).view(np.uint32) if part.nnz else np.zeros(1, np.uint32)
         return part.indptr.astype(np.intp), rows, values
 
-    def _dense(self, data: Design, scale: Array | None) -> tuple[Array, Array, Array]:
-        """Tall columns are replaced by their factor, which has the same products and fewer rows."""
+    def _dense(self, data: Design, members: int) -> kernel.Matrix:
+        """Tall columns give way to their Gram matrix, unless forming it would cost more than the sweeps."""
         assert isinstance(data, Dense)
-        count = len(self.columns)
-        self._on_rows = not (data.n > 4 * count > 0 and (data.has_gram or data.n > 2000))
-        if self._on_rows:
-            part = data.transposed(self.columns)
-        else:
-            part = np.ascontiguousarray(np.vstack([data.factor(self.columns).root, np.zeros(count)]).T)
-        if scale is not None:
-            part /= scale[:, None]
-        self._height = part.shape[1]
-        return np.arange(count + 1) * self._height, np.zeros(0, np.uint32), part.ravel()
+        count, scales = len(self.columns), 1 / data.extent[self.columns]
+        if data.n < 1.5 * count or (count > _MOST_IN_GRAM * members and not data.has_gram):
+            return np.arange(count + 1) * data.n, _NO_ROWS, data.transposed(self.columns, np.float32, scales).ravel()
+        self._height = count
+        if data.has_gram or (members > 1 and 3 * count > data.m and data.n > data.m):
+            gram = data.gram().take(self.columns, axis=0).take(self.columns, axis=1) * scales
+            return _NO_STARTS, _NO_ROWS, np.multiply(gram, scales[:, None], out=gram).astype(np.float32).ravel()
+        return _NO_STARTS, _NO_ROWS, data.rough_gram(self.columns, scales).ravel()
 
-    def load(self, costs: Costs, x: Array, gradient: Array, unit: Array) -> None:
-        """Set the problem: its costs, and the smooth part's gradient at `x`."""
-        columns, table = self.columns, self._table
-        table[:SLOPE], table[SLOPE], table[SCALE] = costs.table[:, columns], gradient[columns], unit[columns]
-        self._origin, self._radii = x[columns], costs.radii[self._blocks]
+    def _rotate(self, groups: Array, size: int) -> None:
+        """Replace these groups' Gram matrices by their axes, where nothing else in a group has a direction."""
+        places = self._blocks[EDGE, groups, None] + np.arange(size)
+        lower, upper, _, weight, ridge, *_ = (part[:, self.columns[places]] for part in self._all.costs)
+        lengths = self._table[LENGTH, places]
+        plain = lengths.max(axis=1) < 300 * lengths.min(axis=1)  # else the shorter columns drown in the rounding
+        for holds in (np.isinf(lower), np.isinf(upper), weight == 0, ridge == ridge[:, :, :1]):
+            plain &= holds.all(axis=(0, 2))
+        entries = self._blocks[PLACE, groups[plain], None] + np.arange(size * size)
+        values, axes = np.linalg.eigh(self._grams[entries].reshape(-1, size, size))
+        self._grams[entries] = axes.transpose(0, 2, 1).reshape(entries.shape)
+        self._table[STIFFNESS, places[plain]] = np.maximum(values, 1e-9 * values[:, -1:] + 1e-200)
+        self._blocks[ROTATED, groups[plain]] = 1
 
-    def _sums(self, x: Array) -> Array:
-        return self._table[LEAN : MEAN + 1] @ (x - self._origin)
-
-    def _gain(self, x: Array, image: Array) -> float:
-        """The objective less its value at the origin, term by term, so that small gains do not drown."""
-        table, origin, step = self._table, self._origin, x - self._origin
-        lean, mean = self._sums(x)
-        total = (image @ image + lean * (lean * self._mass - 2 * mean)) / 2
-        total += step @ (table[SLOPE] + table[RIDGE] * (x + origin) / 2)
-        total += table[WEIGHT] @ (np.abs(x - table[KINK]) - np.abs(origin - table[KINK]))
-        if self._radii.any():
-            new, old, change = np.add.reduceat([x * x, origin * origin, step * (x + origin)], self._edges[:-1], axis=1)
-            total += self._radii @ (change / (np.sqrt(new) + np.sqrt(old) + TINY))
-        return total
-
-    def descend(self, guess: Array, enough: float, sweeps: int, clock: Clock) -> tuple[Array, int]:
-        """Sweep from `guess` until the largest force is below `enough`. Also returns the sweeps that are left."""
-        table, x = self._table, guess[self.columns]
-        iterates, images = np.empty((_DEPTH + 1, len(x))), np.empty((_DEPTH, self._height))
-        image, spare = np.zeros(self._height), np.empty((4, LARGEST_GROUP))
-        kernel.multiply(*self._matrix, x - self._origin, image)
-        fixed = (*self._matrix, table, self._mass, self._edges, self._radii, self._grams)
-        while sweeps > 0 and not clock.expired:
-            iterates[0], sweeps = x, sweeps - _DEPTH
-            if not kernel.sweep(*fixed, x, image, self._sums(x), spare, iterates[1:], images) > enough or sweeps <= 0:
-                break
-            # Anderson's leap: the mix of iterates whose steps cancel best. What stayed put stays exact.
-            steps = iterates[1:] - iterates[:-1]
-            products = (steps * table[SCALE] ** 2) @ steps.T
-            mix = np.linalg.solve(products + (1e-12 * products.trace() + TINY) * np.eye(_DEPTH), np.ones(_DEPTH))
-            mix /= mix.sum()
-            leap, leap_image = x + mix @ (iterates[1:] - x), image + mix @ (images - image)
-            inside = ((leap >= table[LOWER]) & (leap <= table[UPPER])).all()
-            if inside and self._gain(leap, leap_image) < self._gain(x, image):
-                x, image = leap, leap_image
-        self._reached = x, image
-        return x, sweeps
-
-    def gradient_change(self) -> Array | None:
-        """How the last descent changed the gradient on all columns, if the sweeps kept its fitted values."""
-        if not self._on_rows:
-            return None
-        x, image = self._reached
-        return self.data.adjoint((image / np.sqrt(or_else(self._weights, np.inf)) - self._sums(x)[0])[None])[0]
+    def descend(
+        self, members: Array, points: Array, gradients: Array, goals: Array, sweeps: int, clock: Clock
+    ) -> int:
+        """Change `points` as `kernel.descend` does, and return the most sweeps that a member took."""
+        reached, slopes = points.take(self.columns, axis=1), gradients.take(self.columns, axis=1)
+        own = (self._matrix, self.columns, self._table, self._blocks, self._grams, self._all.costs, self._all.radii)
+        solve = partial(kernel.descend, *own, members, slopes, reached, goals, sweeps, clock.stop, self._scratch)
+        taken = solve() if len(self._matrix[2]) * len(members) < _QUICK else clock.watch(solve)
+        points[-len(members) :, self.columns] = reached[-len(members) :]
+        return taken
