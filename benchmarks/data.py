@@ -86,14 +86,14 @@ class Variant:
             X = (X + r.uniform(-5, 5, p)) * 10 ** r.uniform(-1, 2, p)
         return Sample.of(self.held(X), y, weights, self.standardised)
 
-    def mixtures(self, n, p, used, targets=1):
+    def mixtures(self, n, p, used, targets=1, noise=0.3):
         """Targets that are noisy convex combinations of columns with a common factor."""
         r, X = self.columns(n, p)
         X = X + r.standard_normal((n, 1))
         used = min(max(int(used * self.density), 1), p)
         weights = np.zeros((targets, p))
         weights[:, :used] = r.dirichlet(np.ones(used), targets)
-        Y = X @ r.permuted(weights, axis=1).T + 0.3 * r.standard_normal((n, targets))
+        Y = X @ r.permuted(weights, axis=1).T + noise * r.standard_normal((n, targets))
         return Sample.of(self.held(X), Y if targets > 1 else Y[:, 0])
 
     def words(self, n, p, entries):

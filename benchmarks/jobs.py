@@ -38,6 +38,7 @@ JOBS = {
     "least_squares": lambda v: contests.least_squares(v.regression(v.size(300_000), 150, 150)),
     "tall_lasso": lambda v: contests.lasso(v.regression(v.size(200_000), 200, 30), 0.01),
     "simplex": lambda v: contests.simplex(v.mixtures(v.size(2500), v.size(500), 20), 100, 2),
+    "dense_simplex": lambda v: contests.simplex(v.mixtures(v.size(2500), v.size(500), v.size(500), noise=0.03), 100, 2),
     "osqp_route": lambda v: contests.osqp_route(v.plain.regression(v.size(10_000), 100, 20)),
     "lasso_path": lambda v: contests.lasso_path(v.regression(v.size(500), v.size(20_000), 30)),
     "sparse_lasso": lambda v: contests.lasso(

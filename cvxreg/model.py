@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from cvxreg.data.opening import open_design
+from cvxreg.data.opening import open_design, open_for_one_fit
 from cvxreg.errors import no_attribute
 from cvxreg.language.declaration import Declaration
 from cvxreg.problem import quadratic_program
@@ -57,8 +57,7 @@ class Model(Declaration):
         """
         keywords |= {"engine": engine, "tol": tol, "start": start, "time_limit": time_limit, "strict": strict}
         options = Options.of("fit", keywords)
-        selective = any(penalty.atom == "l1" for penalty in self.objective.penalties)
-        return fitting.fit(self, open_design(self, X, y, sample_weight, selective=selective), options)
+        return fitting.fit(self, open_for_one_fit(self, X, y, sample_weight), options)
 
     def to_cvxpy(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> cvxpy.Problem:
         """An unsolved CVXPY problem in raw units, with variables "w" and "intercept" and a parameter per `Param`."""

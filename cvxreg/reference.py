@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from cvxreg.data.columns import Columns
+from cvxreg.data.dense import EAGER_GRAM
 from cvxreg.data.inputs import read_table, read_vector, require_aligned, require_finite
 from cvxreg.data.opening import open_design
 from cvxreg.errors import ModelError
@@ -49,15 +50,16 @@ class Iterated(Answer):
     converged: bool
 
 
-def _problem(model: Declaration, X: Any, y: Any, sample_weight: Any, raw: bool = False) -> Problem:
-    problem = bind(model, open_design(model, X, y, sample_weight, raw=raw))
+def _problem(model: Declaration, X: Any, y: Any, sample_weight: Any, **opening: Any) -> Problem:
+    problem = bind(model, open_design(model, X, y, sample_weight, **opening))
     if problem.constrained and not feasible(problem):
         raise infeasible_error(problem, model.constraint_names)
     return problem
 
 
 def _iterated(problem: Problem, method: Callable[..., tuple[Array, Array, bool]], **settings: Any) -> Iterated:
-    point, history, converged = method(problem, **settings)
+    with problem.data.blas_threads():
+        point, history, converged = method(problem, **settings)
     (coef,), (intercept,) = problem.data.to_user(point[None])
     history = history * problem.loss_weight
     return Iterated(coef, float(intercept), float(history[-1]), history, converged)
@@ -99,7 +101,7 @@ def gradient_descent(
     greatest curvature. It stops once the objective is within `tol` of the optimum, relatively, or after
     `epochs` steps. `standardize=False` is the literal rule on the raw columns.
     """
-    problem, epochs = _problem(model, X, y, sample_weight, not standardize), require_count(epochs, "epochs")
+    problem, epochs = _problem(model, X, y, sample_weight, raw=not standardize), require_count(epochs, "epochs")
     return _iterated(
         problem,
         descend,
@@ -134,7 +136,7 @@ def sgd(
     shuffle=False` is the literal rule on the raw rows in their order.
     """
     return _iterated(
-        _problem(model, X, y, sample_weight, not standardize),
+        _problem(model, X, y, sample_weight, raw=not standardize, eager=EAGER_GRAM if learning_rate is None else 0),
         descend_stochastically,
         batch_size=require_count(batch_size, "batch_size"),
         learning_rate=learning_rate,

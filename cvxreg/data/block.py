@@ -26,19 +26,34 @@ class Block:
     def __init__(self, values: Array, centre: Array | None) -> None:
         self.shape, self._by_column = values.shape, abs(values.strides[0]) < abs(values.strides[1])
         lines = values.T if self._by_column else values
-        readable = lines.dtype in (np.float64, np.float32) and lines.flags.aligned
-        if not (readable and lines.strides[0] >= lines.strides[1] == lines.itemsize):
+        if not Block.reads(values):
             lines = np.array(lines, dtype=np.float64, order="C")
         self._values, self._centre = lines.T if self._by_column else lines, centre
         self.as_it_is = self._values if centre is None and lines.dtype == np.float64 else None
 
+    @staticmethod
+    def reads(values: Array) -> bool:
+        """Whether the kernels can read this matrix as it is. Any other is copied."""
+        in_runs = min(values.strides) == values.itemsize
+        return values.dtype in (np.float64, np.float32) and values.flags.aligned and in_runs
+
     @cached_property
-    def _lines(self) -> tuple[Array, int, Array, Array]:
+    def _memory(self) -> tuple[Array, int]:
         lines = self._values.T if self._by_column else self._values
-        lead, zeros = lines.strides[0] // lines.itemsize, np.zeros(self.shape[0])
-        memory = as_strided(lines, ((len(lines) - 1) * lead + lines.shape[1],), (lines.itemsize,), writeable=False)
+        lead = lines.strides[0] // lines.itemsize
+        return as_strided(lines, ((len(lines) - 1) * lead + lines.shape[1],), (lines.itemsize,), writeable=False), lead
+
+    def _oriented(self, of_rows: Any, of_columns: Any) -> tuple[Any, Any]:
+        """What belongs to the lines, then what belongs to their entries."""
+        return (of_columns, of_rows) if self._by_column else (of_rows, of_columns)
+
+    def _centres(self, rows: int, columns: Array | None = None) -> tuple[Array, Array]:
         centre = np.zeros(self.shape[1]) if self._centre is None else self._centre
-        return (memory, lead, centre, zeros) if self._by_column else (memory, lead, zeros, centre)
+        return self._oriented(np.zeros(rows), centre if columns is None else centre[columns])
+
+    @cached_property
+    def _lines(self) -> tuple[Any, ...]:
+        return *self._memory, *self._centres(self.shape[0])
 
     def _by_kernel(self, vector: Array, along_lines: bool, length: int) -> Array:
         result = np.zeros(length)
@@ -79,18 +94,19 @@ class Block:
         kernels.column_sums(*self._lines, self._by_column, weights, np.require(response, requirements="CW"), sums)
         return sums
 
-    def written_out(self, columns: Array | None, row_scales: Array, column_scales: Array, dtype: Any) -> Array:
-        """Some columns, or all, scaled both ways, in the layout that the matrix has.
+    def written_out(
+        self, columns: Array | None, row_scales: Array, column_scales: Array, dtype: Any, rows: Array | None = None
+    ) -> Array:
+        """Some columns and rows, or all, scaled both ways, in the layout that the matrix has.
 
         Scales beyond the last column add columns that are left for the caller to fill.
         """
-        if self._by_column:
-            lines = np.arange(self.shape[1]) if columns is None else columns
-            picks = lines, _ALL, column_scales, row_scales
-        else:
-            entries = _ALL if columns is None else columns.astype(np.uintp)
-            picks = np.arange(self.shape[0]), entries, row_scales, column_scales
-        result = np.empty((len(picks[2]), len(picks[3])), dtype)
+        (lines, entries), (count, length) = self._oriented(rows, columns), self._oriented(*self.shape)
+        picks = np.arange(count) if lines is None else lines, _ALL if entries is None else entries.astype(np.uintp)
+        scales = self._oriented(row_scales, column_scales)
+        result = np.empty((len(scales[0]), len(scales[1])), dtype)
         if result.size:
-            kernels.write_lines(*self._lines, *picks, result)
+            kernels.write_lines(
+                *self._memory, length, *picks, *self._centres(len(row_scales), columns), *scales, result
+            )
         return result.T if self._by_column else result

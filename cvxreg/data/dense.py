@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,27 +13,30 @@ from cvxreg.data.inputs import Rows
 from cvxreg.data.stored import Stored
 from cvxreg.runtime.arrays import BLOCK, Array
 from cvxreg.runtime.caching import cached_property
-from cvxreg.runtime.threads import even_spans
+from cvxreg.runtime.threads import even_spans, shared_out, spans
 
 if TYPE_CHECKING:
     from cvxreg.data.block import Block
 
-_EAGER_GRAM = 256  # up to this many columns, the Gram matrix of tall data comes from the first pass
-_CHEAP_GRAM = 64  # up to this many, it costs little more than the pass
+EAGER_GRAM = 256  # up to this many columns, the Gram matrix of tall data comes from the first pass
 _SAMPLE = 32
 _RUN = 32
+_LARGEST_COPY = 2**27  # numbers
 _CLOSE = 16  # a mean² within this many variances costs about one digit if taken out after multiplying
 
 
 class Dense(Stored):
-    def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array | None = None) -> None:
-        """`gram` says whether the whole Gram matrix is likely to be needed, or gives it, if a summary has it."""
+    def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False, eager: int = EAGER_GRAM) -> None:
+        """`gram` asks for the Gram matrix from the first pass, or gives it, if a summary of these rows has it.
+
+        Work that may not need it lowers `eager`, which counts only where the matrix is dear.
+        """
         super().__init__(rows, setup)
         self._values = values = self.table.values
         self._small = values.size <= BLOCK
         if isinstance(gram, np.ndarray):
             self._gram = gram
-        eager = _CHEAP_GRAM if gram is False and self.n * self.p**2 > 1e9 else _EAGER_GRAM
+        eager = eager if self.n * self.p**2 > 1e9 else EAGER_GRAM
         with self.blas_threads():
             self._survey(self._gram is None and (gram is True or self.p <= min(eager, self.n)))
         if self._small:
@@ -107,8 +111,11 @@ class Dense(Stored):
             if self._flat.size:
                 gram[self._flat] = gram[:, self._flat] = 0
 
-    def _weights_of(self, rows: slice) -> Array:
-        return np.full(len(range(self.n)[rows]), 1 / self.n) if self.weights is None else self.weights[rows]
+    def _count(self, rows: Array | slice) -> int:
+        return len(range(self.n)[rows] if isinstance(rows, slice) else rows)
+
+    def _weights_of(self, rows: Array | slice) -> Array:
+        return np.full(self._count(rows), 1 / self.n) if self.weights is None else self.weights[rows]
 
     def _view(self, rows: slice, centre: Array | None) -> Block:
         from cvxreg.data.block import Block
@@ -127,7 +134,9 @@ class Dense(Stored):
         return [slice(None)] if self._small else even_spans(rows, max(2 * BLOCK // width, 2 * width, 256))
 
     def _spans(self, points: int = 1) -> list[slice]:
-        if self._small or (points > 1 and self.n <= self.p and self._values.dtype.kind == "f"):
+        if self._small:
+            return even_spans(self.n, max(BLOCK // points, 64))
+        if points > 1 and self.n <= self.p and self._values.dtype.kind == "f":
             return [slice(None)]
         return self._row_spans() if points == 1 else even_spans(self.n, max(BLOCK // max(self.p, points), 256))
 
@@ -135,42 +144,36 @@ class Dense(Stored):
     def swept_size(self) -> Array:
         return self.size if self._rest is None else self.magnitude
 
-    def _written_out(self, columns: Array | None, rows: Array | slice) -> Array:
-        values, shift = self._values, self.shift
-        block = (
-            values.take(rows, axis=0) if isinstance(rows, np.ndarray) and values.flags.c_contiguous else values[rows]
-        )
-        stored = block.shape[1]
-        if columns is not None:
-            inside = np.minimum(columns, stored - 1)
-            block = block.take(inside, axis=1) if block.flags.c_contiguous else block[:, inside]
-            shift = shift if self._small else shift[inside]
-        result = np.empty(
-            (len(block), self.m if columns is None else len(columns)), order="F" if block.flags.f_contiguous else "C"
-        )
-        np.subtract(block, 0.0 if self._small else shift, out=result[:, : block.shape[1]], dtype=np.float64)
-        if self._ones:
-            result[:, -1 if columns is None else columns == stored] = 1
-        if self._flat.size:
-            result[:, self._flat if columns is None else self.size[columns] == 0] = 0
-        return result
-
-    def matrix(self, rows: Array | slice = slice(None)) -> Array:
-        return self._written_out(None, rows)
-
-    def weighted(self, columns: Array | None, rows: slice = slice(None), dtype: Any = np.float64, scales: Array | None = None) -> Array:
-        """`scales` multiply the columns, before any rounding to `dtype`."""
-        roots = np.sqrt(self._weights_of(rows))
-        if self._small:
-            block = self._written_out(columns, rows) * roots[:, None]
-            return (block if scales is None else block * scales).astype(dtype, copy=False)
-        wanted = np.arange(self.m) if columns is None else columns
+    def _written_out(
+        self, columns: Array | None, rows: Array | slice, roots: Array, scales: Array | None, dtype: Any
+    ) -> Array:
+        """Part of Z, its rows times `roots` and its columns times `scales` before any rounding to `dtype`."""
+        wanted, stored = np.arange(self.m) if columns is None else columns, self._values.shape[1]
         scales = (self.size[wanted] > 0) * (1.0 if scales is None else scales)
-        stored = None if columns is None else np.minimum(columns, self.p - 1)
-        block = self._view(rows, self.shift).written_out(stored, roots, scales, dtype)
-        for ones in np.flatnonzero(wanted == self.p):
+        inside = np.minimum(wanted, stored - 1)
+        if self._small or not len(roots):
+            block = (self._values[rows][:, inside] * scales * roots[:, None]).astype(dtype, copy=False)
+        else:
+            from cvxreg.data.block import Block
+
+            picked = rows if isinstance(rows, np.ndarray) and Block.reads(self._values) else None
+            view = Block(self._values[rows] if picked is None else self._values, self.shift)
+            block = view.written_out(None if columns is None else inside, roots, scales, dtype, picked)
+        for ones in (wanted == stored).nonzero()[0]:
             block[:, ones] = roots * scales[ones]
         return block
+
+    def matrix(self, rows: Array | slice = slice(None)) -> Array:
+        return self._written_out(None, rows, np.ones(self._count(rows)), None, np.float64)
+
+    def weighted(
+        self,
+        columns: Array | None,
+        rows: Array | slice = slice(None),
+        dtype: Any = np.float64,
+        scales: Array | None = None,
+    ) -> Array:
+        return self._written_out(columns, rows, np.sqrt(self._weights_of(rows)), scales, dtype)
 
     def transposed(self, columns: Array, dtype: Any = np.float64, scales: Array | None = None) -> Array:
         """`weighted(columns).T` with each column contiguous, turned over in pieces that stay in cache."""
@@ -186,14 +189,26 @@ class Dense(Stored):
     def _gram_of(self, columns: Array | None) -> Array:
         width = self.m if columns is None else max(len(columns), 1)
         if self.weights is not None and 0 < len(counted := np.flatnonzero(self.weights)) < 0.7 * self.n:
-            roots, blocks = np.sqrt(self.weights[counted, None]), self._gram_spans(len(counted), self.m)
-            return self._total(lambda rows: _square(self._written_out(columns, counted[rows]) * roots[rows]), blocks)[0]
+            blocks = self._gram_spans(len(counted), width)
+            return self._total(lambda rows: _square(self.weighted(columns, counted[rows])), blocks)[0]
         return self._total(lambda rows: _square(self.weighted(columns, rows)), self._gram_spans(self.n, width))[0]
 
     def rough_gram(self, columns: Array, scales: Array) -> Array:
         """The Gram matrix of some scaled columns in single precision, which takes half the time."""
         blocks = self._gram_spans(self.n, len(columns))
         return self._total(lambda rows: _square(self.weighted(columns, rows, np.float32, scales)), blocks)[0]
+
+    def row_major(self) -> Self:
+        """The same with each row contiguous, for work that picks rows at random, unless the copy would be huge."""
+        values = self._values
+        if values.strides[0] >= values.strides[1] or not 16 * BLOCK < values.size <= _LARGEST_COPY:
+            return self
+        other = copy.copy(self)
+        other._values = np.empty(values.shape, values.dtype)
+        shared_out(
+            lambda rows: np.copyto(other._values[rows], values[rows]), spans(self.n, max(BLOCK // 4 // self.p, 64))
+        )
+        return other
 
     def thinned(self, count: int) -> Dense | None:
         """A design of about `count` rows, in short runs spread evenly; None if they have no weight."""

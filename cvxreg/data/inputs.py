@@ -13,6 +13,7 @@ from cvxreg.data.columns import Columns
 from cvxreg.errors import DataError
 from cvxreg.runtime.arrays import EPS, Array
 from cvxreg.runtime.limits import require_memory
+from cvxreg.runtime.threads import serial_blas
 
 _ENCODE = "Encode it as numbers (one-hot for categories, days for dates), or drop it."
 _STREAM = "Fit it in batches with Moments.from_batches."
@@ -278,7 +279,7 @@ class Rows:
             targets, index, names = responses.values.T, responses.index, responses.columns
             if not len(targets):
                 raise DataError("Y has no columns; give it one for each target.")
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), serial_blas():
                 if not np.isfinite(np.ones(targets.shape[1]) @ responses.values).all():
                     require_finite(responses, "Y")
         else:

@@ -9,7 +9,7 @@ They come one from each quarter of the block: four steady streams suit the proce
 import numpy as np
 
 from cvxreg.runtime.arrays import Array
-from cvxreg.runtime.jit import vector_kernel, kernel
+from cvxreg.runtime.jit import kernel, prefetch, vector_kernel
 
 
 @kernel
@@ -119,18 +119,22 @@ def column_sums(
 def write_lines(
     memory: Array,
     lead: int,
-    down: Array,
-    along: Array,
+    length: int,
     lines: Array,
     entries: Array,
+    down: Array,
+    along: Array,
     line_scales: Array,
     entry_scales: Array,
     out: Array,
 ) -> None:
-    """Some lines, scaled, and of each the given entries; all of them if none are given."""
+    """Some lines, and of each some entries, or all if none are given. Centres and scales are of those alone."""
     for k in range(len(lines)):
-        line, centre, scale, target = memory[lines[k] * lead :], down[lines[k]], line_scales[k], out[k]
+        line, target, ahead = memory[lines[k] * lead :], out[k], lines[min(k + 8, len(lines) - 1)] * lead
+        for j in range(0, length + 7 if length <= 256 else 0, 8):  # short lines, perhaps shuffled
+            prefetch(memory, ahead + j)
+        centre, scale = down[k], line_scales[k]
         for j in range(len(entries)):
-            target[j] = _entry(line, entries[j], centre, along) * scale * entry_scales[j]
-        for j in range(0 if len(entries) else len(along)):
+            target[j] = ((line[entries[j]] - centre) - along[j]) * scale * entry_scales[j]
+        for j in range(0 if len(entries) else length):
             target[j] = _entry(line, j, centre, along) * scale * entry_scales[j]

@@ -103,7 +103,7 @@ class Moments:
                 bool(rows.count),
             )
         quick = rows.count * width**2 > _QR_IS_CHEAP and rows.count > 2 * width
-        design = Sparse(rows, _CENTRED) if sparse.issparse(table.values) else Dense(rows, _CENTRED, gram=quick or None)
+        design = Sparse(rows, _CENTRED) if sparse.issparse(table.values) else Dense(rows, _CENTRED, gram=quick)
         ones_first = np.roll(np.arange(design.m), 1)
         factor = None
         if quick:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from cvxreg.data.chunks import Chunks
 from cvxreg.data.columns import Columns
-from cvxreg.data.dense import Dense
+from cvxreg.data.dense import EAGER_GRAM, Dense
 from cvxreg.data.design import Design, Setup
 from cvxreg.data.distributed import Distributed
 from cvxreg.data.identity import Identity
@@ -32,7 +32,7 @@ def _require_rows(rows: int, weight: float) -> None:
         raise DataError(f"sample_weight {problem}. Give at least one row a positive weight of ordinary size.")
 
 
-def design_of(source: Rows | Moments, model: Declaration, raw: bool = False, selective: bool = False) -> Design:
+def design_of(source: Rows | Moments, model: Declaration, raw: bool = False, eager: int = EAGER_GRAM) -> Design:
     if isinstance(source, Moments):
         if not model.loss.quadratic:
             raise ModelError(f"Moments hold only what squared loss needs; {model.loss} needs the rows themselves.")
@@ -47,16 +47,26 @@ def design_of(source: Rows | Moments, model: Declaration, raw: bool = False, sel
         raise DataError("X has no columns. Give it at least one.")
     if sparse.issparse(source.table.values):
         return Sparse(source, setup_of(model, raw))
-    return Dense(source, setup_of(model, raw), gram=False if selective else None)
+    return Dense(source, setup_of(model, raw), eager=eager)
+
+
+def open_for_one_fit(model: Declaration, X: Any, y: Any, sample_weight: Any) -> Design:
+    """Under an L1 penalty, one fit may need only a few of the columns' products."""
+    selective = any(penalty.atom == "l1" for penalty in model.objective.penalties)
+    return open_design(model, X, y, sample_weight, eager=64 if selective else EAGER_GRAM)
 
 
 def open_design(
-    model: Declaration, X: Any, y: Any, sample_weight: Any, *, raw: bool = False, wanted: Columns | None = None, selective: bool = False
+    model: Declaration,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    raw: bool = False,
+    wanted: Columns | None = None,
+    eager: int = EAGER_GRAM,
 ) -> Design:
-    """With `raw`, the columns are left uncentred. With `wanted`, they are those, in that order.
-
-    `selective` says that the work to come may need only a few of the columns.
-    """
+    """With `raw`, the columns are left uncentred. With `wanted`, they are those, in that order. For `eager`, see `Dense`."""
     if isinstance(X, Moments):
         if y is not None or sample_weight is not None:
             raise DataError(
@@ -64,7 +74,7 @@ def open_design(
             )
         return design_of(X.ordered(wanted or X.columns), model, raw)
     if not is_dask(X):
-        return design_of(Rows.read(X, y, sample_weight, wanted=wanted), model, raw, selective)
+        return design_of(Rows.read(X, y, sample_weight, wanted=wanted), model, raw, eager)
     if model.loss.width == 0:
         raise ModelError(
             f"{model.loss} cannot be distributed, as it needs all residuals in one place. Use huber(delta), "

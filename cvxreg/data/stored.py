@@ -130,7 +130,8 @@ class Stored(Design):
         """A block's share of `Z'S·u`, in the two parts that `_join` takes. Equal weights are left to `_join`."""
         weighted = vectors if self.weights is None else vectors * self.weights[rows]
         sums = weighted.sum(axis=1) if self._ones else np.zeros(len(vectors))
-        return weighted @ block, sums
+        by_column = isinstance(block, np.ndarray) and weighted.strides[0] < weighted.strides[1]
+        return (block.T @ weighted.T).T if by_column else weighted @ block, sums
 
     def adjoint(self, vectors: Array) -> Array:
         def work(rows: slice) -> tuple[Array, Array]:

@@ -162,7 +162,9 @@ def _by_shifts(problem: Problem, costs: Separable) -> Solution | None:
     targets = data.response * ones - block @ fixed
     if len(rows):
         block -= along @ rows
-    kernel = np.sum(shared_out(lambda part: block[:, part] @ block[:, part].T, even_spans(data.p, max(data.p // 8, 2000))), axis=0)
+    kernel = np.sum(
+        shared_out(lambda part: block[:, part] @ block[:, part].T, even_spans(data.p, max(data.p // 8, 2000))), axis=0
+    )
     if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
         kernel += np.outer(ones, ones * kernel.diagonal().max())
     kernel[ones == 0, ones == 0] = kernel.diagonal().max()

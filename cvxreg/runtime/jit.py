@@ -8,6 +8,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 # Kernels allocate nothing, so reference counting (_nrt) is off: it would dominate their small calls.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
@@ -30,3 +33,17 @@ def kernel(function: Callable[..., Any]) -> Any:
 def vector_kernel(function: Callable[..., Any]) -> Any:
     """Compile with sums reordered and fused, so that they vectorise. Infinities keep their meaning."""
     return _compile(function, fastmath={"reassoc", "contract"})
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """In a kernel: start fetching the memory of `array[index]`. It is only a hint, so any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, number = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, number(0), number(3), number(1)])  # to be read, kept close, and not code
+
+    return numba.void(array, index), generate

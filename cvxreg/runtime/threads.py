@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -59,14 +60,26 @@ def _set_threads(counts: list[int]) -> list[int]:
     return before
 
 
-def in_threads(work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None) -> Iterator[Result]:
-    """`map(work, items)`, in order. Calls made from inside a worker run serially."""
+def in_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], n_jobs: int | None = None, ahead: int | None = None
+) -> Iterator[Result]:
+    """`map(work, items)`, in order, at most `ahead` of the reader. Calls made from inside a worker run serially."""
     if len(items) == 1 or getattr(_inside, "worker", False):
         yield from map(work, items)
         return
-
+    pool = _pool(cores() if n_jobs is None or n_jobs < 0 else n_jobs, os.getpid())
+    started: deque[Future[Result]] = deque()
     with serial_blas():
-        yield from _pool(cores() if n_jobs is None or n_jobs < 0 else n_jobs, os.getpid()).map(work, items)
+        try:
+            for item in items:
+                started.append(pool.submit(work, item))
+                if ahead and len(started) > ahead:
+                    yield started.popleft().result()
+            while started:
+                yield started.popleft().result()
+        finally:
+            for future in started:
+                future.cancel()
 
 
 def shared_out(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -58,7 +58,8 @@ def solve_path(model: Model, data: Design, values: dict[str, Array], options: Op
             start = solved.solution.take(slice(-1, None)) if solved.verdicts.optimal(options.tol)[-1] else None
             yield Piece.of(model, part, solved, options)
 
-    found = collect(pieces(), len(stretches), "path", options)
+    with data.blas_threads():
+        found = collect(pieces(), len(stretches), "path", options)
     problem.shared.clear()
     return problem, found
 

@@ -15,7 +15,7 @@ from cvxreg.problem.binding import bind
 from cvxreg.problem.solution import Solution
 from cvxreg.results.fits import Fits
 from cvxreg.runtime.limits import require_memory
-from cvxreg.runtime.threads import spans
+from cvxreg.runtime.threads import even_spans
 from cvxreg.workflows.batches import run_all
 from cvxreg.workflows.conflicts import infeasible_error
 from cvxreg.workflows.fitting import start_of
@@ -26,7 +26,7 @@ from cvxreg.workflows.solving import feasible, solve
 if TYPE_CHECKING:
     from cvxreg.model import Model
 
-_PIECE = 2**18  # numbers in one piece of the targets
+_PIECE = 2**21  # numbers in one piece of the targets
 
 
 def _require_rows(X: Any, call: str) -> None:
@@ -51,8 +51,10 @@ def fit_many(model: Model, X: Any, Y: Any, sample_weight: Any, options: Options)
         problem = bind(model, targets) if first.has_custom else first.changed(data=targets, count=len(targets.level))
         return Piece.of(model, problem, solve(problem, options, start_of(problem, options)), options)
 
-    length = max(_PIECE // max(data.n, data.m), 16) if model.loss.quadratic and first.is_qp else 16
-    pieces = run_all(work, spans(count, length), "targets", options, heavy=model.loss.quadratic and first.is_qp)
+    length = 16
+    if model.loss.quadratic and first.is_qp:  # long pieces save Python's time, and several keep the threads busy
+        length = max(min(_PIECE // max(data.n, 8 * data.m), max(count // 8, 500)), 16)
+    pieces = run_all(work, even_spans(count, length), "targets", options, heavy=model.loss.quadratic and first.is_qp)
     fits = to_fits(model, "targets", pieces, first, {}, rows.target_names)
     if message := failures(pieces, options, rows.target_names):
         refuse(message, fits, options)

@@ -111,7 +111,9 @@ def _scouted(problem: Problem, run: Run) -> Array | None:
         return None
     if (sample := data.thinned(_SCOUTS * data.m)) is None:
         return None
-    terms = tuple(replace(term, strength=0.8 * term.strength) if term.budget is None else term for term in problem.terms)
+    terms = tuple(
+        replace(term, strength=0.8 * term.strength) if term.budget is None else term for term in problem.terms
+    )
     weaker, quiet = problem.changed(data=sample, terms=terms), replace(run, notes=set())
     smooth = Quadratic.of(weaker)
     point = minimise(weaker, smooth, smooth.origin, quiet)[0].points

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from cvxreg.data.dense import Dense
-from cvxreg.engines.active_set import kernel
+from cvxreg.engines.active_set import dual, kernel
 from cvxreg.engines.active_set.polyhedral import Polyhedral
 from cvxreg.engines.base import Run
 from cvxreg.engines.quadratic import Quadratic
@@ -18,6 +18,7 @@ from cvxreg.runtime.limits import require_memory
 _ALL_AT_ONCE = 200  # up to this many variables, a working set saves nothing
 _QUICK = 3e7  # operations that end too soon to be worth watching from another thread
 _FIRST_BATCH = 32
+_MANY_TARGETS = 50
 _MEMBERS_PER_CHECK = 12
 
 
@@ -183,7 +184,45 @@ def _largest(scores: Array, count: int, least: float) -> Array:
     return candidates if len(candidates) <= count else candidates[np.argpartition(scores[candidates], -count)[-count:]]
 
 
-def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False, likely: Array | None = None) -> Outcome:
+def _from_free_minimiser(
+    form: Polyhedral, smooth: Quadratic, curvature: _Curvature, gradients: Array, run: Run
+) -> tuple[Outcome, Array] | None:
+    """Also returns the members that are still to be solved."""
+    if curvature.is_root or smooth.data is None or smooth.data.n < form.m or not dual.applies(form):
+        return None
+    if not (found := dual.minimise(form, curvature.on(np.arange(form.m)), smooth.origin, gradients, run.clock)):
+        return None
+    points, multipliers, solved = found
+    reports = np.zeros((len(points), 3))
+    reports[:, kernel.LEAST_FLATNESS] = 1
+    return Outcome(np.ascontiguousarray(points), multipliers, reports), np.flatnonzero(~solved)
+
+
+def _all_at_once(form: Polyhedral, smooth: Quadratic, curvature: _Curvature, values: Array, run: Run) -> Outcome:
+    gradients = form.on_variables(smooth.gradient(smooth.origin[None].repeat(len(smooth.slope), axis=0)))
+    everything, origin = np.arange(form.count), form.lift(smooth.origin)
+    many = len(gradients) >= _MANY_TARGETS and not form.costs.weight.any()
+    if not (many and (found := _from_free_minimiser(form, smooth, curvature, gradients, run))):
+        return _run_kernel(
+            form, smooth, curvature, everything, slice(0, form.problem.count), values, origin, gradients, run
+        )
+    outcome, rest = found
+    if rest.size:
+        smooth = replace(smooth, scale=smooth.scale[rest])
+        other = _run_kernel(
+            form, smooth, curvature, everything, slice(0, len(rest)), values, origin, gradients[rest], run
+        )
+        outcome.values[rest], outcome.multipliers[rest], outcome.reports[rest] = (
+            other.values,
+            other.multipliers,
+            other.reports,
+        )
+    return outcome
+
+
+def minimise(
+    form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False, likely: Array | None = None
+) -> Outcome:
     """Solve every member, beginning at the point `start`.
 
     `careful` works on a root, not a Gram matrix. `likely` marks the columns to try first.
@@ -194,23 +233,12 @@ def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, car
     cheap_gram = count > 1 and smooth.data is not None and smooth.data.has_gram
     few = likely is None and form.count <= _ALL_AT_ONCE * (1 + cheap_gram)
     if few or (many_targets and tall and form.count <= 10 * count):
-        gradients = form.on_variables(smooth.gradient(smooth.origin[None].repeat(len(smooth.slope), axis=0)))
-        return _run_kernel(
-            form,
-            smooth,
-            curvature,
-            np.arange(form.count),
-            slice(0, count),
-            values,
-            form.lift(smooth.origin),
-            gradients,
-            run,
-        )
+        return _all_at_once(form, smooth, curvature, values, run)
 
     result = Outcome(np.empty((count, form.count)), np.zeros((count, form.row_count)), np.zeros((count, 3)))
     values = np.minimum(np.maximum(values, form.costs.lower[0]), form.costs.upper[0])
     done, inside, pull = 0, np.zeros(form.count, dtype=bool), np.zeros((1, form.count))
-    gradient, steepest = None, None
+    gradient, steepest, may_leap = None, None, count == 1
     # Along a path a check of all columns is dear and a small working set cheap, so start with a larger one.
     least_batch = _FIRST_BATCH if count == 1 or many_targets else int(np.clip(form.count // 50, _FIRST_BATCH, 400))
     while done < count and not run.clock.expired:
@@ -232,6 +260,14 @@ def minimise(form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, car
             inside |= moving
             inside[_largest(steepest, batch, 0.0)] = True
         inside[0] |= not inside.any()
+        if may_leap and 2 * moving.sum() > max(100, form.count / 5, inside.sum() - 1) and 5 * inside.sum() > form.count:
+            may_leap = False  # the answer looks dense
+            if leap := _from_free_minimiser(form, smooth, curvature, smooth.gradient(smooth.origin[None]), run):
+                if not leap[1].size:
+                    return leap[0]
+                values = np.clip(leap[0].values[0], form.costs.lower[0], form.costs.upper[0])
+                gradient, steepest = None, None
+                continue
         chosen = np.flatnonzero(inside)
         found = _run_kernel(form, smooth, curvature, chosen, members, values, values, gradient, run)
         reached = result.values[members]

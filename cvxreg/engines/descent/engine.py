@@ -95,9 +95,13 @@ class _Descent:
             # Few at first, so that a sparse answer stays cheap.
             waking = int(((forces.nearness > 0) & ~wanted).sum())
             unsettled = waking > 0.02 * wanted.sum() and forces.worst.max() > 0.01  # then accuracy would be wasted
-            wanted[_strongest(forces.nearness, 0.0, max(100, 2 * int(wanted.sum()), min(waking, self.data.n) // 10))] = True
+            wanted[
+                _strongest(forces.nearness, 0.0, max(100, 2 * int(wanted.sum()), min(waking, self.data.n) // 10))
+            ] = True
             goals = np.maximum(enough / 1.5, forces.worst[short] * (0.05 if unsettled else _SINGLE))
-            sweeps -= self.working_set(wanted, forces.nearness).descend(members, points, gradients, goals, sweeps, self.clock)
+            sweeps -= self.working_set(wanted, forces.nearness).descend(
+                members, points, gradients, goals, sweeps, self.clock
+            )
 
 
 def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: Run, gain: float = 0.0) -> Solution:

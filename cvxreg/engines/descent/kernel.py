@@ -61,7 +61,12 @@ def _dot_block(matrix: Matrix, table: Array, first: int, size: int, image: Array
     fours = size - size % 4 if len(matrix[0]) and not len(matrix[1]) else 0
     for k in range(0, fours, 4):
         j = first + k
-        a, b, c, d = values[j * height :], values[(j + 1) * height :], values[(j + 2) * height :], values[(j + 3) * height :]
+        a, b, c, d = (
+            values[j * height :],
+            values[(j + 1) * height :],
+            values[(j + 2) * height :],
+            values[(j + 3) * height :],
+        )
         sa = sb = sc = sd = 0.0
         for i in range(height):
             sa, sb, sc, sd = sa + a[i] * image[i], sb + b[i] * image[i], sc + c[i] * image[i], sd + d[i] * image[i]
@@ -78,7 +83,12 @@ def _move_block(matrix: Matrix, table: Array, first: int, size: int, to: Array, 
     height, fours = len(image) - 2, 0 if len(matrix[1]) else size - size % 4
     for k in range(0, fours, 4):
         j = first + k
-        a, b, c, d = values[j * height :], values[(j + 1) * height :], values[(j + 2) * height :], values[(j + 3) * height :]
+        a, b, c, d = (
+            values[j * height :],
+            values[(j + 1) * height :],
+            values[(j + 2) * height :],
+            values[(j + 3) * height :],
+        )
         fa, fb = (to[k] - state[j]) * table[LENGTH, j], (to[k + 1] - state[j + 1]) * table[LENGTH, j + 1]
         fc, fd = (to[k + 2] - state[j + 2]) * table[LENGTH, j + 2], (to[k + 3] - state[j + 3]) * table[LENGTH, j + 3]
         for i in range(height if fa != 0 or fb != 0 or fc != 0 or fd != 0 else 0):

@@ -79,9 +79,7 @@ class WorkingSet:
         self._table[STIFFNESS, places[plain]] = np.maximum(values, 1e-9 * values[:, -1:] + 1e-200)
         self._blocks[ROTATED, groups[plain]] = 1
 
-    def descend(
-        self, members: Array, points: Array, gradients: Array, goals: Array, sweeps: int, clock: Clock
-    ) -> int:
+    def descend(self, members: Array, points: Array, gradients: Array, goals: Array, sweeps: int, clock: Clock) -> int:
         """Change `points` as `kernel.descend` does, and return the most sweeps that a member took."""
         reached, slopes = points.take(self.columns, axis=1), gradients.take(self.columns, axis=1)
         own = (self._matrix, self.columns, self._table, self._blocks, self._grams, self._all.costs, self._all.radii)

@@ -21,7 +21,7 @@ def descend(
 ) -> tuple[Array, Array, bool]:
     """The point, the objective after each epoch, and whether it came within `tol`."""
     scaled = Standardised(problem, standardize)
-    least, greatest = scaled.curvatures()
+    least, greatest = scaled.curvatures
     # The user's rate multiplies the gradient of the user's objective, summed or averaged as that is.
     rate = 1 / greatest if learning_rate is None else checked_rate(learning_rate) * problem.loss_weight
     u = ahead = scaled.proximal(np.zeros(problem.data.m), 0.0)

@@ -61,9 +61,9 @@ def steps(
     """One step for each batch of rows: `x += rate·mean(weight·clip(y − x·row)·row)`, then the penalties.
 
     Rows are used times `scale`. With `capped`, no step overshoots its own rows. `total`, if it is not
-    empty, adds up the iterates.
+    empty, adds up the iterates. `direction` comes and goes as zeros.
     """
-    m = len(x)
+    m, ridge, tilt = len(x), table[RIDGE], table[TILT]
     for step in range(len(rates)):
         first, last, rate, stiffness = step * batch, min((step + 1) * batch, len(rows)), rates[step], 0.0
         for i in range(first, last):
@@ -72,14 +72,17 @@ def steps(
                 entry = row[j] * scale[j]
                 fitted += entry * x[j]
                 square += entry * entry
-            pull = weights[i] * min(max(targets[i] - fitted, low), high) / (last - first)
-            keep = 1.0 if i > first else 0.0
+            pull = weights[i] / (last - first) * min(max(targets[i] - fitted, low), high)
             stiffness = max(stiffness, weights[i] * square / (last - first))
+            if i < last - 1:
+                for j in range(m):
+                    direction[j] += pull * row[j] * scale[j]
+                continue
+            rate = min(rate, 1 / stiffness) if capped else rate
             for j in range(m):
-                direction[j] = keep * direction[j] + pull * row[j] * scale[j]
-        rate = min(rate, 1 / stiffness) if capped else rate
-        for j in range(m):
-            x[j] += rate * (direction[j] - table[RIDGE, j] * x[j] - table[TILT, j])
+                x[j] += rate * (pull * (row[j] * scale[j]) + (direction[j] - ridge[j] * x[j] - tilt[j]))
+            for j in range(m if i > first else 0):
+                direction[j] = 0.0
         if not plain:
             proximal(x, rate, table, limits)
         for j in range(len(total)):

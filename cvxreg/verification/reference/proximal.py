@@ -11,6 +11,7 @@ from cvxreg.errors import ModelError
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.runtime.arrays import Array, or_else
+from cvxreg.runtime.caching import cached_property
 
 
 class Standardised:
@@ -64,6 +65,7 @@ class Standardised:
         objective = float((sweep.value + self.problem.penalty(point))[0])
         return objective, sweep.gradient[0] * self.unit + self.ridge * u + self.tilt
 
+    @cached_property
     def curvatures(self) -> tuple[float, float]:
         """The least positive and the greatest eigenvalue of the smooth part's Hessian; for many columns, estimates."""
         data = self.problem.data

@@ -1,0 +1,59 @@
+"""The other end to start from: the free minimiser. It is quicker where few limits bind or many targets share X."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from cvxreg.data.factor import Factor
+from cvxreg.engines.active_set.polyhedral import Polyhedral
+from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.limits import Clock
+
+_LEAST_CURVATURE = 1e-4  # relative; an inverse loses as many digits
+_SMALL = 60  # variables that are quick to hold, even all of them
+_QUICK = 1e8
+
+
+def applies(form: Polyhedral) -> bool:
+    """Whether the members differ in their targets alone, and no row has a kink."""
+    shared = all(len(part) == 1 for part in (*form.costs, *form.row_costs))
+    linear_rows = not (form.row_costs.weight.any() or form.row_costs.slope.any())
+    return shared and linear_rows and form.count == form.m and form.row_count <= 4 * form.m
+
+
+def minimise(
+    form: Polyhedral, gram: Array, origin: Array, gradients: Array, clock: Clock
+) -> tuple[Array, Array, Array] | None:
+    """(points, the rows' multipliers, which members are solved), or None where this way would be slow or inexact.
+
+    A coefficient with a kink is kept to the side on which the free minimiser has it. That makes the first
+    member's point a good start, and no more.
+    """
+    from cvxreg.engines.active_set import dual_kernel
+
+    m, k, costs = form.m, form.row_count, form.costs
+    factor = Factor.of_gram(gram + np.diag(costs.ridge[0]), form.problem.data.noise, _LEAST_CURVATURE)
+    if factor is None or factor.dependent.size:
+        return None
+    lower, upper = np.append(costs.lower, form.row_costs.lower), np.append(costs.upper, form.row_costs.upper)
+    slope = costs.slope[0] + costs.ridge[0] * origin
+    if kinked := costs.weight.any():
+        kink = np.clip(costs.kink[0], lower[:m], upper[:m])
+        above = origin - factor.solve(gradients[:1] + slope)[0] >= kink
+        np.copyto(lower[:m], kink, where=above & (costs.weight[0] > 0))
+        np.copyto(upper[:m], kink, where=~above & (costs.weight[0] > 0))
+        slope = slope + np.where(above, costs.weight[0], -costs.weight[0])
+    roots = factor.whiten(np.vstack([np.eye(m), form.matrix]))
+    compliance = roots @ roots.T
+    values = np.append(origin, form.matrix @ origin + form.offset) - (gradients + slope) @ compliance[:m]
+    broken = (values[:10] < lower) | (values[:10] > upper)
+    if m > _SMALL and broken.sum() > 0.4 * m * len(broken):  # in the end nearly all would be held
+        return None
+    multipliers, solved = np.zeros((len(values), k)), np.zeros(len(values), dtype=bool)
+    scratch = np.empty((m, m + k)), np.empty((6, m + k + 1)), np.empty(m + 2, dtype=np.intp)
+    given = compliance, form.matrix, form.offset, lower, upper, clock.stop
+    solve = partial(dual_kernel.solve, *given, *scratch, values, multipliers, solved)
+    solve() if len(values) * m**3 < _QUICK else clock.watch(solve)
+    return values[:, :m], multipliers, solved & ~kinked
