@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 EAGER_GRAM = 256  # up to this many columns, the Gram matrix of tall data comes from the first pass
 _SAMPLE = 32
 _RUN = 32
+_FEW = 64  # columns whose Gram matrix costs less than a second look at them, however few the rows
 _LARGEST_COPY = 2**27  # numbers
 _CLOSE = 16  # a mean² within this many variances costs about one digit if taken out after multiplying
 
@@ -38,7 +40,7 @@ class Dense(Stored):
             self._gram = gram
         eager = eager if self.n * self.p**2 > 1e9 else EAGER_GRAM
         with self.blas_threads():
-            self._survey(self._gram is None and (gram is True or self.p <= min(eager, self.n)))
+            self._survey(self._gram is None and (gram is True or self.p <= min(eager, max(self.n, _FEW))))
         if self._small:
             self._values = (
                 np.subtract(values, self.shift, dtype=np.float64)
@@ -63,33 +65,30 @@ class Dense(Stored):
         square = np.einsum("ij,ij->j", sample, sample) / len(sample)
         return None if ((first + offset) ** 2 <= _CLOSE / 2 * (square - offset**2)).all() else first + offset
 
+    def _moments(self, with_gram: bool, rows: slice) -> tuple[Array, ...]:
+        """These rows' share of `Σ s·x`, `Σ s·x·y`, and `Σ s·x²` or the Gram matrix."""
+        weights, response = self._weights_of(rows), self.response[0, rows]
+        if self._small:
+            block = np.subtract(self._values, self._subtract, dtype=np.float64)
+            linear = np.array([weights, weights * response]) @ block
+            block *= np.sqrt(weights)[:, None]
+            return (*linear, block.T @ block if with_gram else np.einsum("ij,ij->j", block, block))
+        view = self._view(rows, self._subtract)
+        offset, cross, squares = view.sums(weights, response)
+        if not with_gram:
+            return offset, cross, squares
+        if view.as_it_is is not None and self.weights is None:
+            return offset, cross, view.as_it_is.T @ view.as_it_is / self.n
+        return offset, cross, *_square(view.written_out(None, np.sqrt(weights), np.ones(self.p), np.float64))
+
     def _survey(self, with_gram: bool) -> None:
         """One pass for the means, the variances, `pull` and perhaps the Gram matrix."""
-        response = self.response[0]
-
-        @np.errstate(over="ignore", invalid="ignore")  # bad values are reported by name, from the sums
-        def work(rows: slice) -> tuple[Array, ...]:
-            weights = self._weights_of(rows)
-            if self._small:
-                block = np.subtract(self._values, self._subtract, dtype=np.float64)
-                linear = np.array([weights, weights * response]) @ block
-                block *= np.sqrt(weights)[:, None]
-                return (*linear, block.T @ block if with_gram else np.einsum("ij,ij->j", block, block))
-            view = self._view(rows, self._subtract)
-            offset, cross, squares = view.sums(weights, response[rows])
-            if not with_gram:
-                return offset, cross, squares
-            if view.as_it_is is not None and self.weights is None:
-                return offset, cross, view.as_it_is.T @ view.as_it_is / self.n
-            block = view.written_out(None, np.sqrt(weights), np.ones(self.p), np.float64)
-            return offset, cross, block.T @ block
-
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):  # bad values are reported by name, from the sums
             self._subtract = self._rough_centre()
             for _ in range(2):  # again only if the rough centre proves far from the mean
                 centre = 0.0 if self._subtract is None else self._subtract
                 blocks = self._gram_spans(self.n, self.p) if with_gram else self._row_spans()
-                offset, cross, squares = self._total(work, blocks)
+                offset, cross, squares = self._total(partial(self._moments, with_gram), blocks)
                 variance = (squares.diagonal() if with_gram else squares) - offset**2
                 self._subtract = mean = centre + offset
                 if not (offset**2 > 2 * _CLOSE * variance).any():
@@ -98,7 +97,7 @@ class Dense(Stored):
                 mean, variance, lambda columns: (self.row_weights > 0) @ (self._values[:, columns] != 0)
             )
         # Z's columns are the surveyed ones plus `move`, so their moments follow without another pass.
-        move, response_mean = centre - self.shift, self.average(response)
+        move, response_mean = centre - self.shift, self.average(self.response[0])
         if len(self.response) == 1:
             self.pull = self._with_intercept(cross + move * response_mean, response_mean)[None]
             self.pull[:, self._flat] = 0

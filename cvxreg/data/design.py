@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -68,17 +68,17 @@ class Design(ABC):
 
     # ---- shape and scale
 
-    @property
+    @cached_property
     def p(self) -> int:
         return self.columns.count
 
-    @property
+    @cached_property
     def m(self) -> int:
         return self.columns.count + self.setup.intercept
 
     def blas_threads(self) -> AbstractContextManager[None]:
         """For work on this design: BLAS gets threads only where factors are large; see `serial_blas`."""
-        return serial_blas(self.n * self.m > 5000 and min(self.n, self.m) <= 1500)
+        return serial_blas() if self.n * self.m > 5000 and min(self.n, self.m) <= 1500 else nullcontext()
 
     def _with_intercept(self, values: Array, last: float) -> Array:
         return np.concatenate((values, (last,))) if self.setup.intercept else values
@@ -138,7 +138,7 @@ class Design(ABC):
             self.response = self.targets - self.level[:, None] if self.setup.centred else self.targets
             squares = self._mean_square(self.response)
         self.response_size = np.sqrt(squares)
-        if not SMALLEST**2 < squares.min() <= squares.max() < LARGEST**2:
+        if np.count_nonzero((squares > SMALLEST**2) & (squares < LARGEST**2)) < len(squares):
             odd = ~(squares < LARGEST**2) | ((squares < SMALLEST**2) & (self.average(np.abs(self.response)) > 0))
             if odd.any():
                 raise out_of_range("y")
@@ -194,7 +194,7 @@ class Design(ABC):
 
     def _offset(self, coef: Array, sign: float, last: Array, exact: bool) -> Array:
         """`last + sign·(shift·coef − level)`. With `exact`, or where its terms dwarf it, it is exactly rounded."""
-        level = np.broadcast_to(self.level, last.shape)
+        level = self.level
         result = last + sign * (coef @ self.shift - level)
         if len(last) == 1 and self.setup.centred:
             terms = float(np.abs(coef[0]) @ np.abs(self.shift) + abs(level[0]))

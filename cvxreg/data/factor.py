@@ -33,7 +33,7 @@ class Factor:
     def of_gram(gram: Array, noise: Array, least_rcond: float = _GRAM_RCOND) -> Factor | None:
         """By Cholesky, or None where squaring has lost too much or the rank is in doubt."""
         size = np.sqrt(np.maximum(gram.diagonal(), 0))
-        basic, dependent = np.flatnonzero(size), np.flatnonzero(size == 0)
+        (basic,), (dependent,) = size.nonzero(), (size == 0).nonzero()
         if dependent.size:
             gram, size, noise = gram[np.ix_(basic, basic)], size[basic], noise[basic]
         links = np.zeros((basic.size, dependent.size))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,7 @@ def _is_pandas(value: Any) -> bool:
     return hasattr(type(value), "iloc")
 
 
+@cache
 def _precision(dtype: Any) -> float:
     return max(float(np.finfo(f"f{min(dtype.itemsize, 8)}").eps), EPS) if dtype.kind == "f" else EPS
 

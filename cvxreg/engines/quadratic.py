@@ -56,10 +56,15 @@ class Quadratic:
         data = problem.data
         return Quadratic(data, np.zeros(data.m), -data.pull, data.response_size, ridge_rows(problem))
 
+    @property
+    def at_origin(self) -> Array:
+        """Each member's gradient there."""
+        return self.slope if self.ridge is None else self.gradient(self.origin[None])
+
     def gradient(self, points: Array, members: Members = slice(None)) -> Array:
         data, steps, slope = self.data, points - self.origin, of_members(self.slope, members)
         if data is None or not steps.any():
-            gradient = slope.repeat(len(points) // len(slope), axis=0)
+            gradient = slope + np.zeros_like(points)
         else:
             gradient = steps @ data.gram() if data.has_gram else data.curved(steps)
             gradient += slope

@@ -64,7 +64,7 @@ class Range(Constraint):
 
     def __post_init__(self) -> None:
         for bound, impossible in ((self.lower, np.inf), (self.upper, -np.inf)):
-            if isinstance(bound, Numbers) and (bound.array == impossible).any():
+            if isinstance(bound, Numbers) and impossible in memoryview(bound.content).cast("d"):
                 raise ModelError(f"{self} can never hold. An absent bound is -inf below and inf above.")
 
     def nodes(self) -> Iterator[Node]:

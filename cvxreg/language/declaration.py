@@ -109,6 +109,11 @@ class Declaration:
             yield from root.walk()
 
     @cached_property
+    def memo(self) -> dict[str, Any]:
+        """Where the layers above keep what they have worked out from this model. It is not pickled."""
+        return {}
+
+    @cached_property
     def restricts_intercept(self) -> bool:
         return any(isinstance(node, Intercept) for node in self.nodes())
 

@@ -47,10 +47,12 @@ def bind(model: Declaration, data: Design, values: Mapping[str, Array] | None = 
     if values or data.m > _SMALL or model.depends_on_rows:
         return _bound(model, data, values)
     # In a loop over small data sets, lowering the same model again would be a fifth of each fit.
-    key, known = (data.columns, data.m, data.diagonal), model.__dict__.get("_last_bound")
-    if known is None or known[0] != key:
-        known = model.__dict__["_last_bound"] = key, replace(_bound(model, data, values), data=None)  # type: ignore[arg-type]
-    return known[1].changed(data=data, count=len(data.level))
+    key, known = (data.columns, data.m, data.diagonal), model.memo.get("bound")
+    if known is not None and known[0] == key:
+        return known[1](data)
+    problem = _bound(model, data, values)
+    model.memo["bound"] = key, problem.on_other_data()
+    return problem
 
 
 def _bound(model: Declaration, data: Design, values: Mapping[str, Array]) -> Problem:

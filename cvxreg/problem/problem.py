@@ -8,8 +8,10 @@ divided by `loss_weight`, so the user's objective is `loss_weight` times this on
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +21,8 @@ from cvxreg.problem.affine import Affine
 from cvxreg.problem.atoms import Atom, Custom
 from cvxreg.runtime.arrays import Array, Members, of_members
 from cvxreg.runtime.caching import cached_property
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,8 @@ class Limits:
     @cached_property
     def box(self) -> tuple[Array, Array]:
         """Of bounds: the tightest on each coefficient."""
+        if len(self) == self.map.width and isinstance(self.map.span, slice):
+            return np.ascontiguousarray(self.lower), np.ascontiguousarray(self.upper)
         lower = np.full((len(self.lower), self.map.width), -np.inf)
         upper = np.full((len(self.upper), self.map.width), np.inf)
         if self.map.distinct:
@@ -100,6 +106,7 @@ class Problem:
     limits: Array  # members × budgets
     entries: Entries
     shared: dict[str, Any] = field(default_factory=dict)  # what is prepared once for all members
+    derived: dict[Any, Any] = field(default_factory=dict)  # see `of_structure`
 
     @property
     def loss(self) -> Loss:
@@ -137,7 +144,12 @@ class Problem:
 
     def changed(self, **parts: Any) -> Problem:
         """Another problem, which shares nothing that was prepared for this one."""
-        return replace(self, shared={}, **parts)
+        return replace(self, shared={}, derived={}, **parts)
+
+    def on_other_data(self) -> Callable[[Design], Problem]:
+        """Puts these terms and limits on any data with the same columns. It keeps none of this problem's data."""
+        parts, derived = (self.loss_weight, self.terms, self.bounds, self.rows, self.limits, self.entries), self.derived
+        return lambda data: Problem(data, len(data.level), *parts, {}, derived)
 
     def with_box(self, lower: Array, upper: Array) -> Problem:
         """With these bounds on all coefficients in place of its own."""
@@ -167,3 +179,15 @@ class Problem:
     @property
     def box(self) -> tuple[Array, Array]:
         return self.bounds.box
+
+
+def of_structure(compute: Callable[[Problem], Result]) -> Callable[[Problem], Result]:
+    """Compute something that depends on the terms and limits alone only once. Its users must not change it."""
+
+    @wraps(compute)
+    def remembered(problem: Problem) -> Result:
+        if compute not in problem.derived:
+            problem.derived[compute] = compute(problem)
+        return problem.derived[compute]
+
+    return remembered

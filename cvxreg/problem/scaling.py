@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvxreg.problem.problem import Limits, Problem
+from cvxreg.problem.problem import Limits, Problem, of_structure
 from cvxreg.runtime.arrays import TINY, Array, or_else
 
 _FEW_ROWS = 64
 
 
+@of_structure
 @np.errstate(divide="ignore", invalid="ignore")
 def radius(problem: Problem) -> Array:
     """A bound on the distance between any two feasible values of each coefficient; inf where none is found."""
@@ -21,10 +22,12 @@ def radius(problem: Problem) -> Array:
     if len(problem.bounds) and 0 < len(rows) <= _FEW_ROWS:
         # If a·x <= c and each a_j·x_j has a least value, none can rise by more than c less their sum.
         a = rows.map.dense
-        widest = lower.min(axis=0), upper.max(axis=0)
-        ends = np.where(a != 0, a * widest[0], 0), np.where(a != 0, a * widest[1], 0)
-        play = np.minimum(rows.upper - np.minimum(*ends).sum(axis=1), np.maximum(*ends).sum(axis=1) - rows.lower)
-        result = np.minimum(result, np.where(a != 0, play.max(axis=0)[:, None] / np.abs(a), np.inf).min(axis=0))
+        ends = a * [lower[:1], upper[:1]] if len(result) == 1 else a * [lower.min(0)[None], upper.max(0)[None]]
+        ends[:, a == 0] = 0
+        ends.sort(axis=0)
+        least, most = ends.sum(axis=2)
+        play = np.minimum(rows.upper - least, most - rows.lower).max(axis=0)
+        result = np.fmin(result, np.fmin.reduce(np.abs(play[:, None] / a)))  # a zero entry gives inf or NaN
     for term in problem.terms:
         if term.budget is not None and term.map.distinct and term.atom.degree and not problem.has_custom:
             level = (np.maximum(problem.limits[:, term.budget], 0) / term.strength)[:, None]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvxreg.problem.atoms import L1
-from cvxreg.problem.problem import Problem
+from cvxreg.problem.problem import Problem, of_structure
 from cvxreg.runtime.arrays import Array
 
 
@@ -25,26 +25,35 @@ class Separable:
     @staticmethod
     def of(problem: Problem, prices: Array | None = None) -> Separable:
         """Folded budgets count as penalties at the given prices, and not at all without them."""
-        width = problem.data.m
-        kink = np.zeros(width)
-        weight, ridge, tilt = Spread(width), Spread(width), Spread(width)
-        for term in problem.terms:
-            if not term.folded:
-                continue
-            of = term.map
-            if isinstance(term.atom, L1) and of.shifted:
-                used = of.values != 0
-                kink[of.columns[used]] = -of.offset[used] / of.values[used] + 0.0
-            if term.budget is not None and prices is None:
-                continue
-            strength = term.strength if prices is None else term.price(prices)
-            if isinstance(term.atom, L1):
-                weight.add(strength, of.span, np.abs(of.values))
-            else:
-                ridge.add(strength, of.span, of.values**2)
-                if of.shifted:
-                    tilt.add(strength, of.span, of.values * of.offset)
-        return Separable(weight.total(), kink, ridge.total(), tilt.total(), *problem.box)
+        return _gathered(problem, prices) if problem.budgets and prices is not None else _without_budgets(problem)
+
+
+@of_structure
+def _without_budgets(problem: Problem) -> Separable:
+    return _gathered(problem, None)
+
+
+def _gathered(problem: Problem, prices: Array | None) -> Separable:
+    width = problem.data.m
+    kink = np.zeros(width)
+    weight, ridge, tilt = Spread(width), Spread(width), Spread(width)
+    for term in problem.terms:
+        if not term.folded:
+            continue
+        of = term.map
+        if isinstance(term.atom, L1) and of.shifted:
+            used = of.values != 0
+            kink[of.columns[used]] = -of.offset[used] / of.values[used] + 0.0
+        if term.budget is not None and prices is None:
+            continue
+        strength = term.strength if prices is None else term.price(prices)
+        if isinstance(term.atom, L1):
+            weight.add(strength, of.span, np.abs(of.values))
+        else:
+            ridge.add(strength, of.span, of.values**2)
+            if of.shifted:
+                tilt.add(strength, of.span, of.values * of.offset)
+    return Separable(weight.total(), kink, ridge.total(), tilt.total(), *problem.box)
 
 
 class Spread:

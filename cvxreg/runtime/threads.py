@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -32,15 +34,12 @@ def cores() -> int:
 
 
 @contextmanager
-def serial_blas(wanted: bool = True) -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. The limit is global, so the last holder to leave lifts it.
 
     Idle BLAS threads spin for some time, and NumPy and SciPy each have their own. So one small threaded
     product slows everything that follows it.
     """
-    if not wanted:
-        yield
-        return
     with _lock:
         cores()
         _holders.append(_holders[0] if _holders else _set_threads([1] * len(_blas())))
@@ -86,11 +85,12 @@ def shared_out(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
     """The same for the pieces of one short pass: this thread takes part, and never waits for another to wake."""
     if len(items) == 1 or getattr(_inside, "worker", False):
         return list(map(work, items))
-    waiting, results = enumerate(items), dict[int, Result]()
+    waiting, results, handling = enumerate(items), dict[int, Result](), np.geterr()
 
     def drain() -> None:
-        for number, item in waiting:
-            results[number] = work(item)
+        with np.errstate(**handling):  # which is set for each thread
+            for number, item in waiting:
+                results[number] = work(item)
 
     with serial_blas():
         helpers = [_pool(cores(), os.getpid()).submit(drain) for _ in range(min(cores(), len(items)) - 1)]

@@ -79,7 +79,7 @@ def certify(
     evidence = Evidence(problem, solution, precise=precise)
     verdicts = measured(evidence, _with_trivial_bound(evidence, evidence.slack + Prices(evidence).shared()))
     hopeful = (verdicts.violation <= tol) & (verdicts.stationarity <= tol**0.5)
-    for k in np.flatnonzero(hopeful & ~(verdicts.gap <= aim + verdicts.floor)):
+    for k in (hopeful & ~(verdicts.gap <= aim + verdicts.floor)).nonzero()[0].tolist():
         from cvxreg.verification.correction import corrected
 
         one = slice(k, k + 1)

@@ -25,7 +25,7 @@ def overshoots(problem: Problem, points: Array) -> list[tuple[Array, Array, Arra
         z = points[:, limits.map.span] if single else limits.map.linear(points)
         nearest = np.minimum(np.maximum(z, limits.lower), limits.upper)
         over = np.maximum(np.abs(z - nearest), limits.lower - nearest)
-        if not over.any():
+        if not np.count_nonzero(over):
             continue
         if single:
             scale = np.where(nearest == 0, natural_size(problem, limits.map.columns), np.abs(nearest) + np.abs(z))

@@ -94,10 +94,10 @@ class Prices:
     def shared(self) -> Array:
         """The bound for a whole batch, from one factor of the columns that have no price."""
         evidence, data = self.evidence, self.data
-        unpriced = (self.pull.min(axis=0) + self.curvature.min(axis=0) == 0) & np.isinf(self.radius.max(axis=0))
-        if data.diagonal:
-            unpriced[:] = False
-        columns = np.flatnonzero(unpriced)
+        unpriced = np.isinf(self.radius).any(axis=0) & (not data.diagonal)
+        if np.count_nonzero(unpriced):
+            unpriced &= self.pull.min(axis=0) + self.curvature.min(axis=0) == 0
+        (columns,) = unpriced.nonzero()
         moved = cost = np.zeros(len(evidence.points))
         if len(columns) == 1 and columns[0] == data.p:  # the intercept, whose column has length 1
             moved, doubt = np.abs(evidence.leftover[:, -1]), evidence.uncertainty(columns)[:, 0]

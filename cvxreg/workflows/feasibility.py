@@ -15,20 +15,24 @@ from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.base import Run
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.language.loss import Loss
-from cvxreg.problem.problem import Problem
+from cvxreg.problem.problem import Problem, of_structure
 from cvxreg.problem.quadratic_program import to_qp
 from cvxreg.runtime.arrays import Array
 
 
 def contradictory(problem: Problem) -> Array:
     """The members in which some lower limit lies above its upper one."""
-    found = np.zeros(problem.count, dtype=bool)
-    if len(problem.bounds):
-        found |= (problem.box[0] > problem.box[1]).any(axis=1)
-    if len(problem.rows):
-        found |= (problem.rows.lower > problem.rows.upper).any(axis=1)
+    return _contradictory(problem) | np.zeros(problem.count, dtype=bool)
+
+
+@of_structure
+def _contradictory(problem: Problem) -> Array:
+    found = np.zeros(1, dtype=bool)
+    for lower, upper in (problem.box, (problem.rows.lower, problem.rows.upper)):
+        if np.count_nonzero(crossed := lower > upper):
+            found = found | crossed.any(axis=1)
     if problem.budgets and not problem.has_custom:
-        found |= (problem.limits < 0).any(axis=1)
+        found = found | (problem.limits < 0).any(axis=1)
     return found
 
 

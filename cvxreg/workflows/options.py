@@ -46,10 +46,9 @@ class Options:
 
     @staticmethod
     def of(call: str, keywords: dict[str, Any]) -> Options:
-        known = [option.name for option in fields(Options) if option.init]
-        for name in keywords.keys() - known:
+        for name in keywords.keys() - _KEYWORDS:
             hint = _HINTS.get(name, "A Param's values go in bind() or grid=.")
-            raise TypeError(f"{call}() has no keyword {name!r}. {hint} Besides its own it takes {', '.join(known)}.")
+            raise TypeError(f"{call}() has no keyword {name!r}. {hint} Besides its own it takes {', '.join(_KEYWORDS)}.")
         return Options(**keywords)
 
     def __post_init__(self) -> None:
@@ -73,6 +72,9 @@ class Options:
         if isinstance(self.start, Fit) and not data.setup.centred:
             return data.from_user(coef, np.array([self.start.intercept]))
         return np.column_stack([coef, np.zeros((1, data.m - data.p))])
+
+
+_KEYWORDS = [option.name for option in fields(Options) if option.init]
 
 
 def read_coef(coef: Any, columns: Columns, what: str) -> Array:

@@ -48,7 +48,7 @@ def fit_many(model: Model, X: Any, Y: Any, sample_weight: Any, options: Options)
     def work(members: slice) -> Piece:
         # Binding anew gives each thread its own CVXPY objects for custom terms.
         targets = data.with_targets(rows.targets[members])
-        problem = bind(model, targets) if first.has_custom else first.changed(data=targets, count=len(targets.level))
+        problem = bind(model, targets) if first.has_custom else first.on_other_data()(targets)
         return Piece.of(model, problem, solve(problem, options, start_of(problem, options)), options)
 
     length = 16

@@ -35,7 +35,7 @@ class _Curvature:
     def __init__(self, form: Polyhedral, smooth: Quadratic, careful: bool) -> None:
         self._form, self._smooth = form, smooth
         self.is_root = careful or (smooth.data is None and smooth.ridge is None)
-        self._slot, self._rounds = np.full(form.m, -1), 0
+        self._columns, self._rounds = np.zeros(0, dtype=np.intp), 0
         self._gram = self._block = np.zeros((0, 0))
 
     def on(self, chosen: Array) -> Array:
@@ -69,7 +69,9 @@ class _Curvature:
             data.gram()
             return data.gram(columns)
         # Reuse the entries of the columns that stay.
-        slots = self._slot[columns]
+        slots = np.full(data.m, -1)
+        slots[self._columns] = np.arange(len(self._columns))
+        slots = slots[columns]
         new = np.flatnonzero(slots < 0)
         if len(new) == len(columns):
             block = data.transposed(columns)
@@ -79,8 +81,7 @@ class _Curvature:
             block[new] = fresh = data.transposed(columns[new])
             gram[new] = entries = fresh @ block.T
             gram[:, new] = entries.T
-        self._slot[:] = -1
-        self._slot[columns], self._block, self._gram = np.arange(len(columns)), block, gram
+        self._columns, self._block, self._gram = columns, block, gram
         return gram
 
 
@@ -199,7 +200,7 @@ def _from_free_minimiser(
 
 
 def _all_at_once(form: Polyhedral, smooth: Quadratic, curvature: _Curvature, values: Array, run: Run) -> Outcome:
-    gradients = form.on_variables(smooth.gradient(smooth.origin[None].repeat(len(smooth.slope), axis=0)))
+    gradients = form.on_variables(smooth.at_origin)
     everything, origin = np.arange(form.count), form.lift(smooth.origin)
     many = len(gradients) >= _MANY_TARGETS and not form.costs.weight.any()
     if not (many and (found := _from_free_minimiser(form, smooth, curvature, gradients, run))):
@@ -262,7 +263,7 @@ def minimise(
         inside[0] |= not inside.any()
         if may_leap and 2 * moving.sum() > max(100, form.count / 5, inside.sum() - 1) and 5 * inside.sum() > form.count:
             may_leap = False  # the answer looks dense
-            if leap := _from_free_minimiser(form, smooth, curvature, smooth.gradient(smooth.origin[None]), run):
+            if leap := _from_free_minimiser(form, smooth, curvature, smooth.at_origin, run):
                 if not leap[1].size:
                     return leap[0]
                 values = np.clip(leap[0].values[0], form.costs.lower[0], form.costs.upper[0])
