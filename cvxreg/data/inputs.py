@@ -305,7 +305,9 @@ class Rows:
             counts = np.bincount(rows, minlength=self.count).astype(np.float64)
             return Rows(None, self.targets, counts if self.weights is None else counts * self.weights)
         values = self.table.values
-        table = Table(
-            (values.tocsr() if sparse.issparse(values) else values)[rows], self.table.columns, self.table.precision
-        )
+        if sparse.issparse(values):
+            values = values.tocsr()[rows]
+        else:
+            values = values.T.take(rows, axis=1).T if values.flags.f_contiguous else values[rows]
+        table = Table(values, self.table.columns, self.table.precision)
         return Rows(table, self.targets[:, rows], None if self.weights is None else self.weights[rows])

@@ -12,7 +12,7 @@ from scipy import sparse
 from cvxreg.data.columns import Columns
 from cvxreg.data.dense import Dense
 from cvxreg.data.design import Setup
-from cvxreg.data.factor import Factor, triangle_of
+from cvxreg.data.factor import Factor, merged_triangle, triangle_of
 from cvxreg.data.inputs import Rows, is_dask, require_finite
 from cvxreg.data.sparse import Sparse
 from cvxreg.errors import DataError
@@ -164,7 +164,7 @@ class Moments:
             columns,
             np.max([part.precision for part in filled], axis=0),
             centre,
-            read_only(triangle_of([np.vstack([part.about(centre) for part in filled])])),
+            read_only(merged_triangle([part.about(centre) for part in filled])),
             rows,
             sum(part.counted for part in parts),
             any(part.weighted for part in parts),

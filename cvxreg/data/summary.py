@@ -33,7 +33,8 @@ class Summary(Dense):
         self.targets = self.response = np.ascontiguousarray(rows[:, -1])[None]
         self.response_size, self.target_sd = np.sqrt(self._mean_square(self.response)), np.sqrt(variance[-1:])
         self.null_loss = (self.target_sd if setup.intercept else self.response_size) ** 2 / 2
-        self._gram = self._values.T @ self._values / self.n
+        with self.blas_threads():
+            self._gram = self._values.T @ self._values / self.n
 
     def precise_sweep(self, points: Array, *, slopes: Array | None = None) -> Sweep | None:
         table = Table(self._values, Columns(self.m), np.zeros(self.m))

@@ -15,7 +15,7 @@ from cvxreg.data.inputs import Rows, is_dask, require_aligned, require_finite
 from cvxreg.data.moments import Moments
 from cvxreg.errors import DataError, ModelError
 from cvxreg.runtime.arrays import Array
-from cvxreg.runtime.threads import in_threads
+from cvxreg.runtime.threads import in_threads, serial_blas
 from cvxreg.workflows.options import require_count
 
 Source = Rows | Moments
@@ -73,15 +73,17 @@ def _from_summaries(summaries: list[Moments], rows: Rows | None = None) -> Folds
     summaries = [summary.ordered(summaries[0].columns) for summary in summaries]
     # Running sums from both ends give every fold's complement in one more merge.
     before, after = [summaries[0]], [summaries[-1]]
-    for first, last in zip(summaries[1:], summaries[-2:0:-1]):
-        before.append(before[-1] + first)
-        after.append(after[-1] + last)
+    with serial_blas():
+        for first, last in zip(summaries[1:], summaries[-2:0:-1]):
+            before.append(before[-1] + first)
+            after.append(after[-1] + last)
+        whole = before[-1] + summaries[-1]
     after.reverse()
 
     def pair(k: int) -> tuple[Source, Source]:
         return after[0] if k == 0 else before[-1] if k == len(after) else before[k - 1] + after[k], summaries[k]
 
-    return Folds(before[-1] + summaries[-1], rows, [partial(pair, k) for k in range(len(summaries))])
+    return Folds(whole, rows, [partial(pair, k) for k in range(len(summaries))])
 
 
 def make_folds(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, summaries_suffice: bool) -> Folds:
