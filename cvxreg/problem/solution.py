@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,16 @@ class Solution:
         optional = (None if part is None else part[members] for part in (self.slopes, self.solver_points))
         terms = {i: multipliers[members] for i, multipliers in self.terms.items()}
         return Solution(self.points[members], self.rows[members], self.prices[members], terms, *optional)
+
+    def towards(self, other: Solution, share: float) -> Solution:
+        """This share of the way to another. Entries in which the two agree stay exact."""
+
+        def mixed(own: Array, theirs: Any) -> Array:
+            return own + share * (theirs - own)
+
+        parts = (mixed(getattr(self, name), getattr(other, name)) for name in ("points", "rows", "prices"))
+        terms = {i: mixed(multipliers, other.terms[i]) for i, multipliers in self.terms.items()}
+        return Solution(*parts, terms=terms, slopes=None if self.slopes is None else mixed(self.slopes, other.slopes))  # type: ignore[misc]
 
     def put(self, members: Members, other: Solution) -> None:
         self.points[members], self.rows[members], self.prices[members] = other.points, other.rows, other.prices

@@ -19,32 +19,33 @@ from cvxreg.runtime.arrays import Array
 _TIGHT = {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13, "max_iter": 100}
 
 
-def custom_slack(atom: Custom, z: Array, v: Array, strength: Array, reach: Array) -> Array:
+def custom_slack(atom: Custom, z: Array, v: Array, strength: Array, reach: Array, repeated: bool) -> Array:
     slack, values = np.zeros(len(z)), atom.value(z)
     for k in np.flatnonzero(strength > 0):
         if np.isfinite(values[k]):
-            slack[k] = strength[k] * _slack(atom, z[k], values[k], v[k] / strength[k], reach[k % len(reach)])
+            slack[k] = strength[k] * _slack(atom, z[k], values[k], v[k] / strength[k], reach[k % len(reach)], repeated)
     return slack
 
 
-def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array) -> float:
-    if "tangent" not in atom.compiled:
-        step, names = cp.Variable(len(z)), ("centre", "reach", "slope")
-        centre, scale, tilt = (cp.Parameter(len(z), name=name) for name in names)
-        there, weight = cp.Variable(len(z)), cp.Parameter(nonneg=True, name="weight")
-        rules = [there == centre + cp.multiply(scale, step), step >= -1, step <= 1]
-        atom.compiled["tangent"] = cp.Problem(cp.Minimize(weight * atom.cvxpy(there) - tilt @ step), rules)
-    problem = atom.compiled["tangent"]
+def _tangent_problem(atom: Custom, centre: Any, reach: Any, slope: Any, weight: Any) -> cp.Problem:
+    step, there = cp.Variable(centre.shape), cp.Variable(centre.shape)
+    rules = [there == centre + cp.multiply(reach, step), step >= -1, step <= 1]
+    return cp.Problem(cp.Minimize(weight * atom.cvxpy(there) - slope @ step), rules)
+
+
+def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array, repeated: bool) -> float:
     unit = float(np.abs(slope) @ reach) or abs(value) or 1.0
     size = float(np.abs(z).max() or reach.max()) if atom.power else 1.0  # a homogeneous term is stated near 1
-    settings = {
-        "centre": z / size,
-        "reach": reach / size,
-        "slope": slope * reach / unit,
-        "weight": size**atom.power / unit,
-    }
-    for name, setting in settings.items():
-        problem.param_dict[name].value = setting
+    settings = z / size, reach / size, slope * reach / unit, size**atom.power / unit
+    if repeated:  # parameters are slow to compile, and then quick to change
+        if "tangent" not in atom.compiled:
+            parameters = *(cp.Parameter(len(z)) for _ in range(3)), cp.Parameter(nonneg=True)
+            atom.compiled["tangent"] = parameters, _tangent_problem(atom, *parameters)
+        parameters, problem = atom.compiled["tangent"]
+        for parameter, setting in zip(parameters, settings):
+            parameter.value = setting
+    else:
+        problem = _tangent_problem(atom, *settings)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         data, chain, inverse = problem.get_problem_data(cp.CLARABEL)

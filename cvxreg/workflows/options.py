@@ -48,7 +48,9 @@ class Options:
     def of(call: str, keywords: dict[str, Any]) -> Options:
         for name in keywords.keys() - _KEYWORDS:
             hint = _HINTS.get(name, "A Param's values go in bind() or grid=.")
-            raise TypeError(f"{call}() has no keyword {name!r}. {hint} Besides its own it takes {', '.join(_KEYWORDS)}.")
+            raise TypeError(
+                f"{call}() has no keyword {name!r}. {hint} Besides its own it takes {', '.join(_KEYWORDS)}."
+            )
         return Options(**keywords)
 
     def __post_init__(self) -> None:

@@ -80,7 +80,8 @@ def test_a_summary_states_the_same_problem(xy):
         (cr.squared() + cr.Param("a") * cr.l1(w), "QP", "active_set"),
         (cr.quantile(0.5), "LP", "quantile"),
         (cr.huber(1), "QP", "newton"),
-        (cr.squared() + cr.norm2(w.diff()), "cone", "conic"),
+        (cr.squared() + cr.norm2(w.diff()), "cone", "pricing"),
+        (cr.squared() + cr.norm2(w.diff()) + cr.norm2(w), "cone", "conic"),
     ],
 )
 def test_explain(xy, objective, kind, engine):

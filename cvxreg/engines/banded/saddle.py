@@ -2,7 +2,8 @@
 
     min over x, max over low <= v <= high of   x'Hx/2 + q'x + v'(A·x − c) − v'Ev/2,    H and E diagonal.
 
-An L1 row has both ends of `v` finite, an inequality one, an equality or a ridge row none.
+An L1 row has both ends of `v` finite, an inequality one, an equality or a ridge row none. Under an L1 budget
+the ends are multiplied by its price, which is one more variable to maximise over, at the cost `price × limit`.
 """
 
 from __future__ import annotations
@@ -12,14 +13,27 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cvxreg.problem.atoms import Linf
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array, or_else
 
+WIDEST = 30  # points spanned by a row that stays in the band
+
+
+def long_rows(matrix: Any) -> Array:
+    long, filled = np.zeros(matrix.shape[0], dtype=bool), np.diff(matrix.indptr) > 0
+    if filled.any():
+        starts = matrix.indptr[:-1][filled]
+        long[filled] = (
+            np.maximum.reduceat(matrix.indices, starts) - np.minimum.reduceat(matrix.indices, starts) > WIDEST
+        )
+    return long
+
 
 class Saddle:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, with_budget: bool = True) -> None:
         self.problem, data, loss, costs = problem, problem.data, problem.loss, Separable.of(problem)
         counted = np.flatnonzero(data.mean)
         y = data.response[0]
@@ -57,11 +71,17 @@ class Saddle:
         ):
             add(target, matrix, np.isfinite(upper), upper, np.where(lower == upper, -np.inf, 0.0), np.inf)
             add(target, matrix, np.isfinite(lower) & (lower != upper), lower, -np.inf, 0.0)
+        priced: list[int] = []
         for position, term in enumerate(problem.terms):
             strength, everything = float(term.strength[0]), np.ones(len(term.map), dtype=bool)
-            if not term.folded and strength > 0:
+            if term.budget is not None and isinstance(term.atom, Linf):
+                reach, centre = float(problem.limits[0, term.budget]) / strength, -term.map.offset
+                add(position, term.map.csr, everything, centre + reach, 0.0, np.inf)
+                add(position, term.map.csr, everything, centre - reach, -np.inf, 0.0)
+            elif strength > 0 and (not term.folded if term.budget is None else with_budget):
                 ends = (-np.inf, np.inf, 1 / strength) if term.atom.degree == 2 else (-strength, strength)
                 add(position, term.map.csr, everything, -term.map.offset, *ends)
+                priced += [len(self._parts) - 1] * (term.budget is not None)
 
         matrix = sparse.vstack([part[0] for part in self._parts] or [sparse.csr_array((0, data.n))], format="csr")
         self.raw_centre, low, high, softness = (
@@ -74,8 +94,22 @@ class Saddle:
         self.low, self.high = low * self.lengths / self.force, high * self.lengths / self.force
         self.softness = softness * self.force / (self.unit * self.lengths**2)
         self.curvature, self.slope = curvature * self.unit / self.force, slope / self.force
+        # The multiplier of a difference of order k is a k-fold sum of residuals, so it is that much larger.
+        self.typical = max(data.n / 10, 1.0) ** np.where(
+            long_rows(matrix), 0, np.clip(np.diff(matrix.indptr) - 1, 0, 3)
+        )
+        self.priced = np.repeat(np.isin(np.arange(len(self._parts)), priced), [len(part[1]) for part in self._parts])
+        self.price_unit = self.limit = 0.0
+        if priced:
+            self.price_unit = float(self.typical[self.priced].mean() / self.high[self.priced].mean())
+            self.low, self.high = (np.where(self.priced, self.price_unit * end, end) for end in (self.low, self.high))
+            self.limit = self.price_unit * float(problem.limits[0, 0]) / (self.force * self.unit)
 
-    def solution(self, x: Array, v: Array, tight: Array) -> Solution:
+    def ends(self, price: float) -> tuple[Array, Array]:
+        factors = np.where(self.priced, price, 1.0)
+        return factors * self.low, factors * self.high
+
+    def solution(self, x: Array, v: Array, price: float, tight: Array) -> Solution:
         """In the problem's units. `tight` rows hold with equality: exactly so, if they fix a point or tie two."""
         problem, matrix = self.problem, self.raw_matrix
         point, v = self.origin + self.unit * x, v * self.force / self.lengths
@@ -99,6 +133,10 @@ class Saddle:
                 solution.rows[0, rows] += part
             elif target == "loss" and solution.slopes is not None:
                 solution.slopes[0, rows] = -part / problem.data.mean[rows]
-            elif isinstance(target, int):
-                solution.terms[target][0] = part
+            elif target in solution.terms:
+                solution.terms[target][0] += part
+        solution.prices[:] = price * self.price_unit
+        for position, term in enumerate(problem.terms):
+            if isinstance(term.atom, Linf):
+                solution.prices[0, term.budget] = np.abs(solution.terms[position]).sum() / term.strength[0]
         return solution
