@@ -117,17 +117,18 @@ def gram_daqp(X, Y):
     return run
 
 
-def simplex(s, against_cvxpy, against_daqp=None):
-    """The arguments are the aims. The model is declared anew in each call, as CVXPY's is."""
+def simplex(s, against_cvxpy, against_daqp=None, fresh=False, title="Simplex"):
+    """The arguments are the aims. With `fresh`, the model is declared anew in each call."""
     by_cvxpy = plain_cvxpy(s, lambda u: (0, [u >= 0, cp.sum(u) == 1]), intercept=False)
     peers = [Peer("plain CVXPY", by_cvxpy, target=against_cvxpy)]
     if against_daqp:
         peers.append(Peer("Gram + DAQP", gram_daqp(s.X, s.y[:, None]), target=against_daqp))
 
-    def fit(*data, **keywords):
-        return cr.Model(cr.squared(), cr.simplex(w), intercept=False).fit(*data, **keywords)
+    def declared():
+        return cr.Model(cr.squared(), cr.simplex(w), intercept=False)
 
-    return Job(s.title("Simplex"), ours(fit, s), objective(s, broken=off_simplex), peers)
+    fit = (lambda *data, **keywords: declared().fit(*data, **keywords)) if fresh else declared().fit
+    return Job(s.title(title) + ", declared anew" * fresh, ours(fit, s), objective(s, broken=off_simplex), peers)
 
 
 def many_simplexes(s):

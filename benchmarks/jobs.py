@@ -38,7 +38,9 @@ JOBS = {
     "least_squares": lambda v: contests.least_squares(v.regression(v.size(300_000), 150, 150)),
     "tall_lasso": lambda v: contests.lasso(v.regression(v.size(200_000), 200, 30), 0.01),
     "simplex": lambda v: contests.simplex(v.mixtures(v.size(2500), v.size(500), 20), 100, 2),
-    "dense_simplex": lambda v: contests.simplex(v.mixtures(v.size(2500), v.size(500), v.size(500), noise=0.03), 100, 2),
+    "dense_simplex": lambda v: contests.simplex(
+        v.mixtures(v.size(2500), v.size(500), v.size(500), noise=0.03), 100, 2, title="Simplex with a dense answer"
+    ),
     "osqp_route": lambda v: contests.osqp_route(v.plain.regression(v.size(10_000), 100, 20)),
     "lasso_path": lambda v: contests.lasso_path(v.regression(v.size(500), v.size(20_000), 30)),
     "sparse_lasso": lambda v: contests.lasso(
@@ -51,6 +53,7 @@ JOBS = {
     "group_path": lambda v: contests.group_path(v.regression(v.size(500), 5 * v.size(1000), 30), 5),
     "zero_sum_path": lambda v: contests.zero_sum_path(v.plain.regression(v.size(200), v.size(1000), 10)),
     "small_simplex": lambda v: contests.simplex(v.mixtures(20, 40, 5), 5),
+    "fresh_simplex": lambda v: contests.simplex(v.mixtures(20, 40, 5), 5, fresh=True),
     "many_simplexes": lambda v: contests.many_simplexes(v.mixtures(500, 20, 6, v.size(20_000))),
     "quantile": lambda v: contests.quantile(v.plain.regression(v.size(50_000), 30, 30, noise=3)),
     "huber_lasso": lambda v: contests.huber_lasso(v.plain.regression(v.size(100_000), 50, 15, noise=2)),

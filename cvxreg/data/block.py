@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from cvxreg.data import kernels
-from cvxreg.runtime.arrays import BLOCK, Array, times
+from cvxreg.runtime.arrays import BLOCK, Array, for_kernel, times
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out
 
@@ -58,7 +58,7 @@ class Block:
     def _by_kernel(self, vector: Array, along_lines: bool, length: int) -> Array:
         result = np.zeros(length)
         multiply = kernels.dot_lines if along_lines else kernels.add_lines
-        multiply(*self._lines, np.require(vector, requirements="CW"), result)
+        multiply(*self._lines, for_kernel(vector), result)
         return result[None]
 
     def _pieces(self) -> list[slice]:
@@ -91,7 +91,7 @@ class Block:
     def sums(self, weights: Array, response: Array) -> Array:
         """Each column's `Σ s·x`, `Σ s·x·y` and `Σ s·x²`."""
         sums = np.zeros((3, self.shape[1]))
-        kernels.column_sums(*self._lines, self._by_column, weights, np.require(response, requirements="CW"), sums)
+        kernels.column_sums(*self._lines, self._by_column, weights, for_kernel(response), sums)
         return sums
 
     def written_out(

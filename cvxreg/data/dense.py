@@ -69,7 +69,7 @@ class Dense(Stored):
         """These rows' share of `Σ s·x`, `Σ s·x·y`, and `Σ s·x²` or the Gram matrix."""
         weights, response = self._weights_of(rows), self.response[0, rows]
         if self._small:
-            block = np.subtract(self._values, self._subtract, dtype=np.float64)
+            block = self._values - self._subtract  # which is float64
             linear = np.array([weights, weights * response]) @ block
             block *= np.sqrt(weights)[:, None]
             return (*linear, block.T @ block if with_gram else np.einsum("ij,ij->j", block, block))
@@ -97,7 +97,7 @@ class Dense(Stored):
                 mean, variance, lambda columns: (self.row_weights > 0) @ (self._values[:, columns] != 0)
             )
         # Z's columns are the surveyed ones plus `move`, so their moments follow without another pass.
-        move, response_mean = centre - self.shift, self.average(self.response[0])
+        move, response_mean = centre - self.shift, float(self.average(self.response[0]))
         if len(self.response) == 1:
             self.pull = self._with_intercept(cross + move * response_mean, response_mean)[None]
             self.pull[:, self._flat] = 0

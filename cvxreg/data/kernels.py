@@ -6,8 +6,6 @@ Lines are taken four at a time, which shares the loads and stores of the vector 
 They come one from each quarter of the block: four steady streams suit the processor's prefetching.
 """
 
-import numpy as np
-
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.jit import kernel, prefetch, vector_kernel
 

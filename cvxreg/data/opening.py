@@ -66,7 +66,7 @@ def open_design(
     wanted: Columns | None = None,
     eager: int = EAGER_GRAM,
 ) -> Design:
-    """With `raw`, the columns are left uncentred. With `wanted`, they are those, in that order. For `eager`, see `Dense`."""
+    """With `raw`, the columns are left uncentred. With `wanted`, they are those, in that order. `eager` is Dense's."""
     if isinstance(X, Moments):
         if y is not None or sample_weight is not None:
             raise DataError(

@@ -97,10 +97,11 @@ class Sparse(Stored):
         chosen = slice(None) if columns is None else columns
         block, lean, weights = self.by_column[:, chosen], self.lean[chosen], self.row_weights
         if block.nnz > _NEARLY_DENSE * self.n * block.shape[1]:
-            block, gram = block.tocsr() if self.n * block.shape[1] > 16 * BLOCK else block, 0
-            for rows in spans(self.n, max(16 * BLOCK // block.shape[1], 1000)):
+            blocks, gram = spans(self.n, max(16 * BLOCK // block.shape[1], 1000)), np.zeros((block.shape[1],) * 2)
+            block = block.tocsr() if len(blocks) > 1 else block
+            for rows in blocks:
                 part = (block[rows].toarray() - lean) * np.sqrt(weights[rows, None])
-                gram = gram + part.T @ part
+                gram += part.T @ part
             return gram
         gram = (block.T @ (sparse.diags_array(weights) @ block)).toarray()
         if lean.any():

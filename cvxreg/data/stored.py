@@ -91,7 +91,7 @@ class Stored(Design):
         coef, constant = (points[:, :-1], points[:, -1:]) if self._ones else (points, 0.0)
         return coef, constant if self._rest is None else constant - coef @ self._rest[:, None]
 
-    def _join(self, products: Array, sums: Array, sign: float) -> Array:
+    def _join(self, products: Array, sums: Array, sign: float = 1.0) -> Array:
         """The adjoint of `_split`, times `sign`."""
         result, factor = np.empty((len(products), self.m)), sign / self.n if self.weights is None else sign
         for members in spans(len(products), BLOCK // self.m + 1):  # a cache-sized piece at a time
@@ -137,7 +137,7 @@ class Stored(Design):
         def work(rows: slice) -> tuple[Array, Array]:
             return self._back(vectors[:, rows], self._block(rows), rows)
 
-        return self._join(*self._total(work, self._spans(len(vectors))), sign=1.0)
+        return self._join(*self._total(work, self._spans(len(vectors))))
 
     def curved(self, points: Array) -> Array:
         multiply = self._multiplier(points)
@@ -146,7 +146,7 @@ class Stored(Design):
             block = self._block(rows)
             return self._back(multiply(block), block, rows)
 
-        return self._join(*self._total(work, self._spans(len(points))), sign=1.0)
+        return self._join(*self._total(work, self._spans(len(points))))
 
     def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
         multiply, used_loss = self._multiplier(points), loss or self.setup.loss

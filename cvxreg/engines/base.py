@@ -37,6 +37,7 @@ class Engine:
     declines: Callable[[Problem], str | None]  # the reason it cannot take the problem
     suits: Callable[[Problem], bool] = lambda problem: True  # whether `auto` should try it before the others
     retry: Engine | None = None  # the same solver with other settings, for answers that fail their certificate
+    batched: bool = False  # whether it gains from seeing many members at once
 
 
 def resting(problem: Problem, start: Solution | None) -> Solution:

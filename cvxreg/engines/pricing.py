@@ -13,7 +13,7 @@ import numpy as np
 
 from cvxreg.engines.active_set.engine import ACTIVE_SET
 from cvxreg.engines.banded.engine import BANDED
-from cvxreg.engines.base import Engine, Run, one_by_one
+from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.descent.engine import DESCENT
 from cvxreg.engines.newton import NEWTON
 from cvxreg.engines.quantile import QUANTILE
@@ -108,15 +108,16 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
     search = _Search(problem)
     here = math.log(min(max(search.guess(start), 1e-250), 1e250))
-    direction = np.sign(search.excess(here, start, run))
-    for stride in _STRIDES if direction else ():
+    if not (direction := np.sign(search.excess(here, start, run))):
+        return search.answer()
+    for stride in _STRIDES:
         if direction < 0 and stride == _STRIDES[3] and problem.budgets and search.excess(-math.inf, start, run) <= 0:
             return search.tried[-math.inf][1]  # the budget does not bind
         last, here = here, here + direction * stride
         if direction * search.excess(here, start, run) <= 0:
             brentq(search.excess, last, here, (start, run), xtol=1e-6, disp=False)
-            break
-    return search.answer()
+            return search.answer()
+    return resting(problem, None)  # no strength is enough: the budget cannot hold, or the norm ends at exactly 0
 
 
 PRICING = Engine("pricing", "a search for the penalty that has the same minimiser", one_by_one(_solve), _declines)

@@ -28,12 +28,16 @@ def ridge_rows(problem: Problem) -> tuple[Any, Array] | None:
     return matrix, np.concatenate([root * term.map.offset for root, term in zip(roots, terms)])
 
 
+def ridge_multipliers(problem: Problem, points: Array) -> dict[int, Array]:
+    """Those of the ridge terms that are not folded, by position: they are the terms' gradients."""
+    ridges = [(i, term) for i, term in enumerate(problem.terms) if term.atom.degree == 2 and not term.folded]
+    return {i: term.strength[:, None] * term.map(points) for i, term in ridges}
+
+
 def with_ridge_multipliers(problem: Problem, points: Array) -> Solution:
-    """The solution of a problem whose only terms are ridges: their multipliers are their gradients."""
+    """The solution of a problem whose only terms of any strength are ridges."""
     solution = Solution.at(problem, points)
-    for position in solution.terms:
-        term = problem.terms[position]
-        solution.terms[position] = term.strength[:, None] * term.map(points)
+    solution.terms |= ridge_multipliers(problem, points)
     return solution
 
 

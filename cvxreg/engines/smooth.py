@@ -7,21 +7,18 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, sparse
 
-from cvxreg.data.dense import Dense
-from cvxreg.data.design import Design
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
-from cvxreg.engines.quadratic import Quadratic, coupled_ridges, ridge_rows, with_ridge_multipliers
+from cvxreg.engines.quadratic import Quadratic, ridge_rows, with_ridge_multipliers
+from cvxreg.engines.shifted_systems import by_shifts, is_wide, ridge_profile
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import EPS, Array, or_else
-from cvxreg.runtime.threads import even_spans, shared_out
+from cvxreg.runtime.arrays import EPS, Array
 
 _MOST_DENSE = 3000  # columns of sparse data that are still solved by a dense factor
-_MANY = 8  # strengths from which one eigendecomposition beats a factor for each
 
 
 def _declines(problem: Problem) -> str | None:
@@ -37,8 +34,8 @@ def _declines(problem: Problem) -> str | None:
     if len(rows) and not (
         len(rows.lower) == 1
         and (rows.lower == rows.upper).all()
-        and _is_wide(problem.data)
-        and _ridge_profile(problem, Separable.of(problem))
+        and is_wide(problem.data)
+        and ridge_profile(problem, Separable.of(problem))
     ):
         return "it takes no constraints but equalities, and those on wide data only"
     return None
@@ -47,7 +44,7 @@ def _declines(problem: Problem) -> str | None:
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     data, costs = problem.data, Separable.of(problem)
     large_sparse = data.diagonal or (data.sparse and data.m > _MOST_DENSE)
-    if not large_sparse and (solution := _by_shifts(problem, costs)):
+    if not large_sparse and (solution := by_shifts(problem, costs)):
         return solution
     if len(problem.rows):
         return resting(problem, None)  # ill-conditioned: the next engine's job
@@ -58,10 +55,9 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
 
 def _penalty_gradient(problem: Problem, costs: Separable) -> Callable[[Array], Array]:
-    ridge = ridge_rows(problem)
-    if ridge is None:
-        return lambda points: costs.ridge * points + costs.tilt
-    return lambda points: costs.ridge * points + costs.tilt + (points @ ridge[0].T + ridge[1]) @ ridge[0]
+    zeros = np.zeros((1, problem.data.m))
+    coupled = Quadratic(None, zeros[0], zeros, np.ones(1), ridge_rows(problem))
+    return lambda points: costs.ridge * points + costs.tilt + coupled.gradient(points)
 
 
 def _factor(problem: Problem, costs: Separable) -> Factor:
@@ -116,77 +112,6 @@ def _least_norm(factor: Factor, points: Array) -> Array:
     return points
 
 
-def _is_wide(data: Design) -> bool:
-    return data.p > data.n and type(data) is Dense
-
-
-def _ridge_profile(problem: Problem, costs: Separable) -> tuple[Array, Array] | None:
-    """(profile, strengths), if each member's ridge is a multiple of one positive profile on all coefficients."""
-    data, ridge = problem.data, costs.ridge[:, : problem.data.p]
-    if data.setup.intercept != data.setup.centred or costs.tilt.any() or coupled_ridges(problem):
-        return None
-    profile = ridge[ridge[:, 0].argmax()] if ridge.any() else np.ones(data.p)
-    strengths = ridge[:, 0] / or_else(profile, 1.0)[0]
-    return (
-        (profile, strengths)
-        if profile.all() and np.allclose(ridge, strengths[:, None] * profile, rtol=1e-14, atol=0)
-        else None
-    )
-
-
-def _by_shifts(problem: Problem, costs: Separable) -> Solution | None:
-    """For wide data or many strengths: systems `(M + strength·I)`, with `M` the smaller Gram matrix.
-
-    It gives None unless the ridge has one profile and `M` is well conditioned.
-    """
-    data = problem.data
-    if not (_is_wide(data) or len(costs.ridge) >= _MANY) or not (found := _ridge_profile(problem, costs)):
-        return None
-    (profile, strengths), solution = found, Solution.at(problem, np.zeros((problem.count, data.m)))
-    root, noise = np.sqrt(profile), float((data.noise[: data.p] ** 2 / profile).max())
-    if not _is_wide(data):
-        scaled = _shifted_solve(
-            data.gram()[: data.p, : data.p] / root / root[:, None], strengths, data.pull[:, : data.p] / root, noise
-        )
-        if scaled is None:
-            return None
-        solution.points[:, : data.p] = scaled / root
-        return solution
-    assert isinstance(data, Dense)
-    block, ones = data.weighted(None)[:, : data.p], np.sqrt(data.row_weights)
-    block /= root
-    # Equalities fix the part of the answer in their row space; the data's rows are projected off it.
-    rows = problem.rows.map.dense[:, : data.p] / root
-    inverse = np.linalg.pinv(rows)
-    fixed, along = inverse @ problem.rows.lower[0], block @ inverse
-    targets = data.response * ones - block @ fixed
-    if len(rows):
-        block -= along @ rows
-    kernel = np.sum(
-        shared_out(lambda part: block[:, part] @ block[:, part].T, even_spans(data.p, max(data.p // 8, 2000))), axis=0
-    )
-    if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
-        kernel += np.outer(ones, ones * kernel.diagonal().max())
-    kernel[ones == 0, ones == 0] = kernel.diagonal().max()
-    if (duals := _shifted_solve(kernel, strengths, targets, noise)) is None:
-        return None
-    solution.points[:, : data.p] = (duals @ block + fixed) / root
-    if data.setup.centred:
-        solution.points[:, -1] = data.pull[:, -1]
-    solution.rows = strengths[:, None] * (duals @ along - fixed @ inverse)
-    return solution
-
-
-def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> Array | None:
-    if len(shifts) == 1:
-        factor = Factor.of_gram(matrix + shifts[0] * np.eye(len(matrix)), np.full(len(matrix), noise**0.5), 1e-7)
-        return factor.solve(right) if factor else None
-    values, vectors = np.linalg.eigh(matrix)
-    if values[0] + shifts.min() <= max(1e-8 * values[-1], 100 * noise):
-        return None
-    return (right @ vectors / (values + shifts[:, None])) @ vectors.T
-
-
 def _iterative(problem: Problem, costs: Separable, run: Run) -> Array:
     data, ridge, penalty = problem.data, ridge_rows(problem), _penalty_gradient(problem, costs)
     if not data.diagonal:
@@ -200,4 +125,4 @@ def _iterative(problem: Problem, costs: Separable, run: Run) -> Array:
     return point
 
 
-LAPACK = Engine("lapack", "a Cholesky or QR factor, refined on the residual", solve, _declines)
+LAPACK = Engine("lapack", "a Cholesky or QR factor, refined on the residual", solve, _declines, batched=True)

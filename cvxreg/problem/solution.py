@@ -44,9 +44,10 @@ class Solution:
         def mixed(own: Array, theirs: Any) -> Array:
             return own + share * (theirs - own)
 
-        parts = (mixed(getattr(self, name), getattr(other, name)) for name in ("points", "rows", "prices"))
         terms = {i: mixed(multipliers, other.terms[i]) for i, multipliers in self.terms.items()}
-        return Solution(*parts, terms=terms, slopes=None if self.slopes is None else mixed(self.slopes, other.slopes))  # type: ignore[misc]
+        rows, prices = mixed(self.rows, other.rows), mixed(self.prices, other.prices)
+        slopes = None if self.slopes is None else mixed(self.slopes, other.slopes)
+        return Solution(mixed(self.points, other.points), rows, prices, terms, slopes)
 
     def put(self, members: Members, other: Solution) -> None:
         self.points[members], self.rows[members], self.prices[members] = other.points, other.rows, other.prices

@@ -41,3 +41,8 @@ def or_else(values: Array, fallback: Array | float) -> Array:
 def times(matrix: Any, vectors: Array, by_column: bool) -> Array:
     """`matrix·v` for each row `v`, as the rows of an array that is column-major if `by_column`."""
     return (matrix @ vectors.T).T if by_column else vectors @ matrix.T
+
+
+def for_kernel(values: Array) -> Array:
+    """Contiguous and writable, as a copy if need be: Numba compiles anew for each other kind of array."""
+    return values if values.flags.c_contiguous and values.flags.writeable else values.copy()

@@ -19,7 +19,7 @@ class Clock:
 
     def __init__(self, seconds: float | None = None) -> None:
         self._end = math.inf if seconds is None else time.monotonic() + seconds
-        self.stop = np.zeros(2, dtype=np.int64)
+        self.stop = np.zeros(1, dtype=np.int64)
 
     @property
     def remaining(self) -> float:

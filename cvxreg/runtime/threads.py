@@ -94,7 +94,11 @@ def shared_out(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
 
     with serial_blas():
         helpers = [_pool(cores(), os.getpid()).submit(drain) for _ in range(min(cores(), len(items)) - 1)]
-        drain()
+        _inside.worker = True
+        try:
+            drain()
+        finally:
+            _inside.worker = False
         for helper in helpers:
             if not helper.cancel():
                 helper.result()

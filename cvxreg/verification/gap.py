@@ -94,7 +94,7 @@ class Prices:
     def shared(self) -> Array:
         """The bound for a whole batch, from one factor of the columns that have no price."""
         evidence, data = self.evidence, self.data
-        unpriced = np.isinf(self.radius).any(axis=0) & (not data.diagonal)
+        unpriced = np.isinf(self.radius.max(axis=0)) & (not data.diagonal)
         if np.count_nonzero(unpriced):
             unpriced &= self.pull.min(axis=0) + self.curvature.min(axis=0) == 0
         (columns,) = unpriced.nonzero()

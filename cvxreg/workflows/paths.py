@@ -25,14 +25,13 @@ from cvxreg.workflows.solving import engines_for, solve
 if TYPE_CHECKING:
     from cvxreg.model import Model
 
-_BATCHED = ("lapack", "active_set", "descent")  # the engines that gain from seeing many members at once
 _PIECE = 2**22  # numbers in one piece's arrays
 
 
 def _stretches(problem: Problem, options: Options) -> list[slice]:
     """The members to solve together. Those without any norm stand apart, to get the least-norm answer as `fit` does."""
     data = problem.data
-    if next(engines_for(problem, options.engine)).name in _BATCHED:
+    if next(engines_for(problem, options.engine)).batched:
         length = max(min(_PIECE // max(data.m, data.n if data.sparse else 1), 500), 1)
     else:
         length = 1 if data.n * data.m > 1e5 else 10

@@ -14,16 +14,7 @@ from sklearn import linear_model as sk
 
 import cvxreg as cr
 from cvxreg import w
-
-
-def data(n, p, seed=0):
-    r = np.random.default_rng(seed)
-    X = r.normal(size=(n, p)) + 0.5 * r.normal(size=(n, 1))
-    return X, X[:, :8] @ r.normal(size=8) + r.standard_t(4, n) + 2
-
-
-def by_clarabel(model, X, y, **keywords):
-    return model.to_cvxpy(X, y, **keywords).solve(solver=cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10)
+from tests.support.peers import by_clarabel, data
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
@@ -170,6 +161,9 @@ SERIES_MODELS = {
     "monotone": (0, [w.diff() <= 0]),
     "concave": (0, [w.diff(2) <= 0, w[0] == 0]),
     "budget": (0, [cr.l1(w.diff()) <= 4]),
+    "trend budget": (0, [cr.l1(w.diff(2)) + 0.001 * cr.l1(w) <= 1, w <= 1.5]),
+    "slack budget": (0.01 * cr.l1(w.diff()), [cr.l1(w.diff()) <= 1e4]),
+    "slope limit": (0, [2 * cr.linf(w.diff()) <= 0.02]),
     "fixed mean": (0.1 * cr.l1(w.diff(2)), [w.sum() == 0]),
 }
 
@@ -184,6 +178,7 @@ def test_series(name, loss, gaps):
     model = cr.Model(loss + SERIES_MODELS[name][0], SERIES_MODELS[name][1])
     fit = model.fit(None, y, sample_weight=weights)
     assert fit.objective == pytest.approx(by_clarabel(model, None, y, sample_weight=weights), rel=1e-6)
+    assert fit.engine in ("banded", "isotonic", "lapack")
     if name == "steps" and loss == cr.squared():
         steps = np.abs(np.diff(fit.coef))
         assert (steps == 0).sum() > 600

@@ -130,6 +130,10 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
         return one_by_one(solve)(problem, start, run)
     begin = np.zeros(problem.data.m) if start is None else resting(problem.member(0), start).points[0]
     solution, flatness = minimise(problem, Quadratic.of(problem), begin, run, likely=_scouted(problem, run))
+    if problem.count > 1 and 0 < len(blank := np.flatnonzero(problem.data.response_size == 0)) < len(
+        problem.data.level
+    ):
+        solution.put(blank, solve(problem.take(blank), None, run))  # another target's rounding would be all they have
     if flatness.min() < _REFINE or problem.data.precision.max() > 1e-8:
         careful = needs_root(problem, flatness)
         for k in np.flatnonzero((careful | (flatness < _REFINE)) & (flatness >= 0)):
@@ -139,4 +143,6 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return solution
 
 
-ACTIVE_SET = Engine("active_set", "an exact active-set method on a working set of columns", solve, _declines, _suits)
+ACTIVE_SET = Engine(
+    "active_set", "an exact active-set method on a working set of columns", solve, _declines, _suits, batched=True
+)

@@ -33,6 +33,16 @@ def _axpy(target: Array, factor: float, source: Array, start: int, stop: int) ->
 
 
 @vector_kernel
+def _axpy4(
+    target: Array, factors: tuple[float, ...], matrix: Array, rows: tuple[int, ...], start: int, stop: int
+) -> None:
+    """Four rows at a time, which shares the reads and writes of the target."""
+    (fa, fb, fc, fd), (a, b, c, d) = factors, rows
+    for j in range(np.uint64(start), np.uint64(stop)):
+        target[j] += (fa * matrix[a, j] + fb * matrix[b, j]) + (fc * matrix[c, j] + fd * matrix[d, j])
+
+
+@vector_kernel
 def _dot(a: Array, b: Array, start: int, stop: int) -> float:
     total = 0.0
     for j in range(np.uint64(start), np.uint64(stop)):
@@ -75,7 +85,11 @@ def _remove(factor: Array, work: Array, index: Array, count: int, q: int, swappe
 def _forward(factor: Array, vector: Array, count: int) -> None:
     for i in range(count):
         vector[i] /= factor[i, i]
-        _axpy(vector, -vector[i], factor[i], i + 1, count)
+        end = min(i // 4 * 4 + 4, count)
+        _axpy(vector, -vector[i], factor[i], i + 1, end)
+        if i + 1 == end < count:
+            factors = -vector[i - 3], -vector[i - 2], -vector[i - 1], -vector[i]
+            _axpy4(vector, factors, factor, (i - 3, i - 2, i - 1, i), end, count)
 
 
 @vector_kernel
@@ -95,13 +109,12 @@ def _curve(matrix: Array, is_root: bool, ridge: Array, work: Array) -> float:
     for i in range(width if is_root else 0):
         image[i] = 0.0
     target, waiting, a, b, c = image if is_root else curved, zero, zero, zero, zero
-    for j in range(m):  # four rows at a time, which shares the reads and writes of the target
+    for j in range(m):
         if move[j] != 0 and waiting < 3:
             waiting, a, b, c = waiting + 1, j, a, b
         elif move[j] != 0:
-            waiting, fa, fb, fc, fj = zero, move[a], move[b], move[c], move[j]
-            for i in range(width):
-                target[i] += (fa * matrix[a, i] + fb * matrix[b, i]) + (fc * matrix[c, i] + fj * matrix[j, i])
+            waiting = zero
+            _axpy4(target, (move[a], move[b], move[c], move[j]), matrix, (a, b, c, j), zero, width)
     for _ in range(waiting):
         _axpy(target, move[a], matrix[a], zero, width)
         a, b = b, c
@@ -615,7 +628,7 @@ def descents(
     weight: Array,
     sizes: Array,
     inside: Array,
-    scales: Array,
+    allowances: Array,
     steepest: Array,
     wrong: Array,
 ) -> None:
@@ -625,7 +638,7 @@ def descents(
     """
     for member in range(len(gradients)):
         lows, highs, weights = lower[member % len(lower)], upper[member % len(upper)], weight[member % len(weight)]
-        gradient, count, scale = gradients[member], 0, scales[member % len(scales)]
+        gradient, count, allowance = gradients[member], 0, allowances[member % len(allowances)]
         for j in range(len(values)):
             up = (
                 -gradient[j] - (weights[j] if values[j] >= kink[j] else -weights[j])
@@ -635,7 +648,7 @@ def descents(
             down = (
                 gradient[j] + (weights[j] if values[j] > kink[j] else -weights[j]) if values[j] > lows[j] else -np.inf
             )
-            descent = -np.inf if inside[j] else (max(up, down) - 2e-14 * abs(gradient[j])) / sizes[j] - 1e-14 * scale
+            descent = -np.inf if inside[j] else (max(up, down) - 2e-14 * abs(gradient[j])) / sizes[j] - allowance
             steepest[j] = max(steepest[j], descent)
             count += descent > 0
         wrong[member] = count

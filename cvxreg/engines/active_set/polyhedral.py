@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cvxreg.engines.quadratic import ridge_multipliers
 from cvxreg.problem.atoms import L1
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.separable import Separable
@@ -240,7 +241,5 @@ class Polyhedral:
             position: np.sum([multipliers[:, rows] for rows in parts], axis=0)
             for position, parts in self._term_rows.items()
         }
-        for position, term in enumerate(problem.terms):
-            if not term.folded and not term.atom.polyhedral:
-                terms[position] = term.strength[:, None] * term.map(points)
+        terms |= ridge_multipliers(problem, points)
         return Solution(points, multipliers[:, self._constraint_rows], multipliers[:, self._budget_rows], terms)

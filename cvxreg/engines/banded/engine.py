@@ -37,8 +37,16 @@ def _residuals(saddle: Saddle, x: Array, v: Array) -> tuple[Array, Array]:
     )
 
 
-def _solve(problem: Problem, start: Solution | None, run: Run, with_budget: bool = True) -> Solution:
-    saddle = Saddle(problem, with_budget)
+def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    """An L1 budget is brought in only if it binds."""
+    solution = _interior_point(Saddle(problem, with_budget=False), run)
+    priced = any(term.budget is not None and isinstance(term.atom, L1) for term in problem.terms)
+    if priced and problem.spent(solution.points)[0, 0] > problem.limits[0, 0]:
+        return _interior_point(Saddle(problem, with_budget=True), run)
+    return solution
+
+
+def _interior_point(saddle: Saddle, run: Run) -> Solution:
     system, count = System(saddle), len(saddle.centre)
     # One pair (room, push) for each finite end of each multiplier: room·push → 0, and Σ sign·push = A·x − c − E·v.
     highs, lows = np.flatnonzero(np.isfinite(saddle.high)), np.flatnonzero(np.isfinite(saddle.low))
@@ -61,8 +69,6 @@ def _solve(problem: Problem, start: Solution | None, run: Run, with_budget: bool
             marks, idle = [marks[-1], (mean, room / push)], 0
             at_end, last = marks[1][1] < marks[0][1], (x, v, z, room[-1] if budget else 1.0)
         near = iteration and mean < 1e-9 and np.abs(z - np.bincount(row, sign * push, count)).max(initial=0) < 1e-7
-        if budget and near and at_end[-1]:  # the budget does not bind
-            return _solve(problem, start, run, with_budget=False)
         # Dependent tight rows have no unique multipliers, and need more damping than long smooth stretches allow.
         for damping in (1e-20, 1e-11) if near and (idle == 0 or not len(row)) else ():
             if exact := _on_face(saddle, system, x, v, last[3], np.bincount(row, sign * at_end, count), damping):

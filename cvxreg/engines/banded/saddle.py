@@ -33,7 +33,7 @@ def long_rows(matrix: Any) -> Array:
 
 
 class Saddle:
-    def __init__(self, problem: Problem, with_budget: bool = True) -> None:
+    def __init__(self, problem: Problem, with_budget: bool) -> None:
         self.problem, data, loss, costs = problem, problem.data, problem.loss, Separable.of(problem)
         counted = np.flatnonzero(data.mean)
         y = data.response[0]

@@ -10,7 +10,7 @@ from cvxreg.problem.atoms import Groups
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import TINY, Array, side_by_side
+from cvxreg.runtime.arrays import TINY, Array, for_kernel, side_by_side
 
 LARGEST_GROUP = 200
 
@@ -63,7 +63,7 @@ class Blocks:
         strength = costs[3] + (self.radii / np.sqrt(self.sizes + TINY))[:, block] if self.groups else costs[3]
         unit = np.minimum(strength + 1e-15 / enough * noise, noise + 1e-3 * strength)
         costs.append(np.where(strength > 0, unit, 1e-2 * noise))
-        self.costs = tuple(np.require(part, requirements="CW") for part in costs)
+        self.costs = tuple(map(for_kernel, costs))
 
     def columns(self, chosen: Array) -> Array:
         """Those of the chosen blocks, block by block."""

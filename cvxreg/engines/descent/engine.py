@@ -81,27 +81,24 @@ class _Descent:
         points = np.clip(points, *(of_members(bound, members) for bound in self.blocks.costs[:2]))
         while True:
             gradients = self.gradients(members, points)
-            final = gradients[-1:] if members[-1] == last else final  # noqa: F821
+            if members[-1] == last:
+                last_gradient = gradients[-1:]
             forces = self.blocks.forces(members, points, gradients)
+            self.blocks.record(members, points, forces, self.solution)
             if gain:
                 enough, gain = max(enough, gain * forces.worst[0]), 0.0
             short = forces.worst > enough
-            if not short.all() or sweeps <= 0 or self.clock.expired:
-                self.blocks.record(members, points, forces, self.solution)
             if not short.any() or sweeps <= 0 or self.clock.expired:
-                return final
-            members, points, gradients = members[short], points[short], gradients[short]
+                return last_gradient
+            members, points, gradients, worst = members[short], points[short], gradients[short], forces.worst[short]
             wanted = forces.nearness == np.inf
-            # Few at first, so that a sparse answer stays cheap.
-            waking = int(((forces.nearness > 0) & ~wanted).sum())
-            unsettled = waking > 0.02 * wanted.sum() and forces.worst.max() > 0.01  # then accuracy would be wasted
-            wanted[
-                _strongest(forces.nearness, 0.0, max(100, 2 * int(wanted.sum()), min(waking, self.data.n) // 10))
-            ] = True
-            goals = np.maximum(enough / 1.5, forces.worst[short] * (0.05 if unsettled else _SINGLE))
-            sweeps -= self.working_set(wanted, forces.nearness).descend(
-                members, points, gradients, goals, sweeps, self.clock
-            )
+            moving, waking = int(wanted.sum()), int(((forces.nearness > 0) & ~wanted).sum())
+            most = max(100, 2 * moving, min(waking, self.data.n) // 10)  # few at first: a sparse answer stays cheap
+            wanted[_strongest(forces.nearness, 0.0, most)] = True
+            unsettled = waking > 0.02 * moving and worst.max() > 0.01  # then accuracy would be wasted
+            goals = np.maximum(enough / 1.5, worst * (0.05 if unsettled else _SINGLE))
+            working = self.working_set(wanted, forces.nearness)
+            sweeps -= working.descend(members, points, gradients, goals, sweeps, self.clock)
 
 
 def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: Run, gain: float = 0.0) -> Solution:
@@ -142,4 +139,6 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return solution
 
 
-DESCENT = Engine("descent", "block coordinate descent on a working set, with extrapolation", _solve, _declines, suits)
+DESCENT = Engine(
+    "descent", "block coordinate descent on a working set, with extrapolation", _solve, _declines, suits, batched=True
+)

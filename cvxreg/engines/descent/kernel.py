@@ -115,8 +115,8 @@ def _mix(out: Array, a: Array, factor: float, b: Array) -> None:
 
 
 @vector_kernel
-def block_grams(matrix: Matrix, table: Array, blocks: Array, image: Array, grams: Array) -> None:
-    """Each block's Gram matrix, at its PLACE. `image` comes and goes as zeros.
+def block_grams(matrix: Matrix, table: Array, lengths: Array, blocks: Array, image: Array, grams: Array) -> None:
+    """Each block's Gram matrix, at its PLACE. `image` comes and goes as zeros, exactly, since LENGTH is still 1.
 
     STIFFNESS gets a diagonal above it, by Gershgorin's bound on the columns scaled to unit length.
     """
@@ -125,7 +125,8 @@ def block_grams(matrix: Matrix, table: Array, blocks: Array, image: Array, grams
         for i in range(size):
             _add(matrix, table, first + i, 1.0, image)
             for other in range(i + 1):
-                gram[i * size + other] = gram[other * size + i] = _dot(matrix, table, first + other, image)
+                entry = _dot(matrix, table, first + other, image) * lengths[first + i] * lengths[first + other]
+                gram[i * size + other] = gram[other * size + i] = entry
             _add(matrix, table, first + i, -1.0, image)
         for i in range(size):
             total = 1e-200
@@ -346,6 +347,5 @@ def descend(
                 remembered = -1
             remembered += 1
         taken = max(taken, sweeps)
-        stop[1] += sweeps
         _mix(points[known + k], now, 0.0, now)
     return taken

@@ -33,10 +33,11 @@ class WorkingSet:
         self._blocks[EDGE, 1:], self._blocks[PLACE, 1:] = np.cumsum(sizes), np.cumsum(sizes**2)
         self._blocks[NUMBER, :-1] = numbers
         self._table, self._height = np.zeros((STIFFNESS + 1, len(columns))), data.n
-        self._table[LENGTH] = data.extent[columns] / blocks.scale[columns]
+        self._table[LENGTH], lengths = 1, data.extent[columns] / blocks.scale[columns]
         self._matrix = self._sparse(data) if isinstance(data, Sparse) else self._dense(data, members)
         self._grams = np.empty(self._blocks[PLACE, -1])
-        kernel.block_grams(self._matrix, self._table, self._blocks, np.zeros(self._height + 2), self._grams)
+        kernel.block_grams(self._matrix, self._table, lengths, self._blocks, np.zeros(self._height + 2), self._grams)
+        self._table[LENGTH] = lengths
         for size in np.unique(sizes[sizes > 1]):
             self._rotate(np.flatnonzero(sizes == size), size)
         length = len(columns) + self._height + 2

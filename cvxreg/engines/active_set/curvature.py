@@ -1,0 +1,76 @@
+"""The Hessian on a working set, as a Gram matrix that is kept between rounds, or as a root."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.data.dense import Dense
+from cvxreg.engines.active_set.polyhedral import Polyhedral
+from cvxreg.engines.quadratic import Quadratic
+from cvxreg.runtime.arrays import BLOCK, Array
+from cvxreg.runtime.threads import even_spans, shared_out
+
+
+class Curvature:
+    def __init__(self, form: Polyhedral, smooth: Quadratic, careful: bool) -> None:
+        self._form, self._smooth = form, smooth
+        self.is_root = careful or (smooth.data is None and smooth.ridge is None)
+        self._columns, self._rounds = np.zeros(0, dtype=np.intp), 0
+        self._gram = self._block = np.zeros((0, 0))
+
+    def on(self, chosen: Array) -> Array:
+        form, data, ridge = self._form, self._smooth.data, self._smooth.ridge
+        columns, places = chosen, None
+        if form.count > form.m:
+            columns, places = np.unique(form.column[chosen], return_inverse=True)
+            columns = columns[columns < form.m]
+        rows = None if ridge is None else ridge[0][:, columns]
+        if self.is_root:
+            parts = [np.zeros((0, len(columns))) if data is None else data.factor(columns).root]
+            matrix = np.vstack(parts if rows is None else [*parts, rows.toarray()]).T
+            return np.ascontiguousarray(matrix if places is None else np.pad(matrix, ((0, 1), (0, 0)))[places])
+        matrix = np.zeros((len(columns),) * 2) if data is None else self._gram_of(columns)
+        if rows is not None:
+            matrix = matrix + (rows.T @ rows).toarray()
+        return matrix if places is None else np.pad(matrix, (0, 1)).take(places, axis=0).take(places, axis=1)
+
+    def fitted(self, chosen: Array, values: Array) -> Array:
+        """`√S·Z·x` for points that are 0 but on the last columns asked for, from those if they were kept."""
+        data = self._smooth.data
+        assert isinstance(data, Dense)
+        return values @ (self._block if np.array_equal(chosen, self._columns) else data.transposed(chosen))
+
+    def _gram_of(self, columns: Array) -> Array:
+        data = self._smooth.data
+        assert data is not None
+        if len(columns) == data.m:
+            return data.gram()
+        if data.has_gram or not isinstance(data, Dense):
+            return data.gram(columns)
+        if data.n > 50 * data.m and self._rounds < 2:  # too tall to keep the columns
+            self._rounds += 1
+            return data.gram(columns)
+        large = 4 * len(columns) > data.m and data.n * data.m > 2**21
+        if data.n > data.m and (large or 2 * len(columns) > data.m):
+            data.gram()
+            return data.gram(columns)
+        # Reuse the entries of the columns that stay.
+        slots = np.full(data.m, -1)
+        slots[self._columns] = np.arange(len(self._columns))
+        slots = slots[columns]
+        new = np.flatnonzero(slots < 0)
+        if len(new) == len(columns):
+            block = data.transposed(columns)
+            gram = block @ block.T
+        else:
+            block, gram = self._block.take(slots, axis=0), np.empty((len(columns),) * 2)
+            block[new] = fresh = data.transposed(columns[new])
+
+            def fill(part: slice) -> None:
+                gram[part] = self._gram.take(slots[part], axis=0).take(slots, axis=1)
+                gram[part, new] = block[part] @ fresh.T
+
+            shared_out(fill, even_spans(len(columns), max(4 * BLOCK // (len(columns) + data.n), 100)))
+            gram[new] = gram[:, new].T
+        self._columns, self._block, self._gram = columns, block, gram
+        return gram

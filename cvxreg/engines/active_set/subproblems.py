@@ -1,0 +1,96 @@
+"""Calling the kernels, on some of the variables and for some of the members."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from cvxreg.engines.active_set import dual, kernel
+from cvxreg.engines.active_set.curvature import Curvature
+from cvxreg.engines.active_set.polyhedral import Polyhedral
+from cvxreg.engines.quadratic import Quadratic
+from cvxreg.runtime.arrays import Array, of_members, or_else
+from cvxreg.runtime.limits import Clock, require_memory
+
+_QUICK = 3e7  # operations that end too soon to be worth watching from another thread
+_MANY_TARGETS = 50
+
+
+class Outcome(NamedTuple):
+    values: Array
+    multipliers: Array
+    reports: Array
+
+
+class Subproblems:
+    def __init__(self, form: Polyhedral, smooth: Quadratic, careful: bool, clock: Clock) -> None:
+        self._form, self._smooth, self._clock = form, smooth, clock
+        self.curvature = Curvature(form, smooth, careful)
+
+    def solve(self, chosen: Array, members: Array, start: Array, origin: Array, gradients: Array) -> Outcome:
+        """For the chosen variables, the others held where `start` has them. `gradients` is at `origin`."""
+        form = self._form
+        count, k, m = len(members), form.row_count, len(chosen)
+        require_memory(
+            3 * m * m + 2 * m * k, f"An active set of {m:,} coefficients", "Use a stronger penalty or fewer columns."
+        )
+        whole = m == form.count
+        picked = slice(None) if whole else chosen
+        costs = np.empty((count if max(map(len, (*form.costs, *form.row_costs))) > 1 else 1, 6, m + k))
+        for row, (own, of_rows) in enumerate(zip(form.costs, form.row_costs)):
+            costs[:, row, :m] = own[:, picked] if len(own) == 1 else own[np.ix_(members, chosen)]
+            costs[:, row, m:] = of_members(of_rows, members)
+        rows, offset = form.matrix, form.offset
+        if not whole:
+            outside = start.copy()
+            outside[chosen] = 0
+            rows, offset = rows.take(chosen, axis=1), offset + rows @ outside
+        lengths, sizes = np.zeros(m + k), np.ones(m + k)
+        lengths[:m], sizes[:m] = form.lengths[picked], form.sizes[picked]
+        if k:
+            sizes[m:] = 1 / or_else((np.abs(form.matrix) / form.sizes).max(axis=1), 1.0)
+        matrix = self.curvature.on(chosen)
+        fixed = (*form.costs[:2], form.costs.ridge, *form.row_costs[:2])
+        outcome = Outcome(np.empty((count, m)), np.zeros((count, k)), np.empty((count, 3)))
+        side = 1 + (m if matrix.size or form.costs.ridge.any() else 1)
+        work, index = np.zeros((15, max(m + k, matrix.shape[1]) + 1)), np.empty((4, m + k + 1), dtype=np.intp)
+        scratch = np.empty((m, k)), np.empty((side, side)), work, index
+        smooth = origin[picked], np.ascontiguousarray(gradients[:, picked]), of_members(self._smooth.scale, members)
+        problem = matrix, self.curvature.is_root, *smooth, rows, offset, costs, max(map(len, fixed)) > 1, lengths, sizes
+        solve = partial(kernel.solve, *problem, start[picked], self._clock.stop, *scratch, *outcome)
+        if (m + k) ** 2 * (m + count) < _QUICK:
+            solve()
+        else:
+            self._clock.watch(solve)
+        return outcome
+
+    def from_free_minimiser(self, gradients: Array) -> tuple[Outcome, Array] | None:
+        """The `dual` way, if it applies. Also returns the members that are still to be solved."""
+        form, smooth = self._form, self._smooth
+        if self.curvature.is_root or smooth.data is None or smooth.data.n < form.m or not dual.applies(form):
+            return None
+        found = dual.minimise(form, self.curvature.on(np.arange(form.m)), smooth.origin, gradients, self._clock)
+        if found is None:
+            return None
+        points, multipliers, solved = found
+        reports = np.zeros((len(points), 3))
+        reports[:, kernel.LEAST_FLATNESS] = 1
+        return Outcome(np.ascontiguousarray(points), multipliers, reports), np.flatnonzero(~solved)
+
+    def all_at_once(self, start: Array) -> Outcome:
+        form, smooth = self._form, self._smooth
+        gradients, everything, origin = (
+            form.on_variables(smooth.at_origin),
+            np.arange(form.count),
+            form.lift(smooth.origin),
+        )
+        many = len(gradients) >= _MANY_TARGETS and not form.costs.weight.any()
+        if not (many and (found := self.from_free_minimiser(gradients))):
+            return self.solve(everything, np.arange(form.problem.count), start, origin, gradients)
+        outcome, rest = found
+        if rest.size:
+            for whole, part in zip(outcome, self.solve(everything, rest, start, origin, gradients[rest])):
+                whole[rest] = part
+        return outcome

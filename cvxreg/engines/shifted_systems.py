@@ -1,0 +1,93 @@
+"""Ridge on wide data, or at many strengths: the `lapack` engine's systems that differ by a multiple of I."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cvxreg.data.dense import Dense
+from cvxreg.data.design import Design
+from cvxreg.data.factor import Factor
+from cvxreg.engines.quadratic import coupled_ridges
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.separable import Separable
+from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import Array, or_else
+from cvxreg.runtime.threads import even_spans, shared_out
+
+_MANY = 8  # strengths from which one eigendecomposition beats a factor for each
+
+
+def is_wide(data: Design) -> bool:
+    return data.p > data.n and type(data) is Dense
+
+
+def ridge_profile(problem: Problem, costs: Separable) -> tuple[Array, Array] | None:
+    """(profile, strengths), if each member's ridge is a multiple of one positive profile on all coefficients."""
+    data, ridge = problem.data, costs.ridge[:, : problem.data.p]
+    if data.setup.intercept != data.setup.centred or costs.tilt.any() or coupled_ridges(problem):
+        return None
+    profile = ridge[ridge[:, 0].argmax()] if ridge.any() else np.ones(data.p)
+    strengths = ridge[:, 0] / or_else(profile, 1.0)[0]
+    return (
+        (profile, strengths)
+        if profile.all() and np.allclose(ridge, strengths[:, None] * profile, rtol=1e-14, atol=0)
+        else None
+    )
+
+
+def by_shifts(problem: Problem, costs: Separable) -> Solution | None:
+    """For wide data or many strengths: systems `(M + strength·I)`, with `M` the smaller Gram matrix.
+
+    It gives None unless the ridge has one profile and `M` is well conditioned.
+    """
+    data = problem.data
+    if not (is_wide(data) or len(costs.ridge) >= _MANY) or not (found := ridge_profile(problem, costs)):
+        return None
+    (profile, strengths), solution = found, Solution.at(problem, np.zeros((problem.count, data.m)))
+    root, noise = np.sqrt(profile), float((data.noise[: data.p] ** 2 / profile).max())
+    if not is_wide(data):
+        scaled = _shifted_solve(
+            data.gram()[: data.p, : data.p] / root / root[:, None], strengths, data.pull[:, : data.p] / root, noise
+        )
+        if scaled is None:
+            return None
+        solution.points[:, : data.p] = scaled / root
+        return solution
+    assert isinstance(data, Dense)
+    block, ones = data.weighted(None)[:, : data.p], np.sqrt(data.row_weights)
+    block /= root
+    # Equalities fix the part of the answer in their row space; the data's rows are projected off it.
+    rows = problem.rows.map.dense[:, : data.p] / root
+    inverse = np.linalg.pinv(rows)
+    fixed, along = inverse @ problem.rows.lower[0], block @ inverse
+    targets = data.response * ones - block @ fixed
+    if len(rows):
+        block -= along @ rows
+    kernel = _outer_square(block)
+    if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
+        kernel += np.outer(ones, ones * kernel.diagonal().max())
+    kernel[ones == 0, ones == 0] = kernel.diagonal().max()
+    if (duals := _shifted_solve(kernel, strengths, targets, noise)) is None:
+        return None
+    solution.points[:, : data.p] = (duals @ block + fixed) / root
+    if data.setup.centred:
+        solution.points[:, -1] = data.pull[:, -1]
+    solution.rows = strengths[:, None] * (duals @ along - fixed @ inverse)
+    return solution
+
+
+def _outer_square(block: Array) -> Array:
+    """`block·block'`, in pieces that threads share, whose results together are smaller than the block."""
+    parts = even_spans(block.shape[1], max(block.shape[1] // 8, 2 * len(block), 2000))
+    first, *rest = shared_out(lambda part: block[:, part] @ block[:, part].T, parts)
+    return sum(rest, first)
+
+
+def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> Array | None:
+    if len(shifts) == 1:
+        factor = Factor.of_gram(matrix + shifts[0] * np.eye(len(matrix)), np.full(len(matrix), noise**0.5), 1e-7)
+        return factor.solve(right) if factor else None
+    values, vectors = np.linalg.eigh(matrix)
+    if values[0] + shifts.min() <= max(1e-8 * values[-1], 100 * noise):
+        return None
+    return (right @ vectors / (values + shifts[:, None])) @ vectors.T

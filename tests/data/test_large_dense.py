@@ -1,0 +1,86 @@
+"""Matrices that are read in place, block by block, against the same products written out."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import cvxreg as cr
+from cvxreg.data.opening import open_design
+
+FORMS = {
+    "C": np.ascontiguousarray,
+    "F": np.asfortranarray,
+    "float32": np.float32,
+    "float32 F": lambda X: np.asfortranarray(X, np.float32),
+    "int32": np.int32,
+    "big-endian": lambda X: X.astype(">f8"),
+    "some columns": lambda X: np.pad(X, ((0, 0), (2, 1)))[:, 2:-1],
+    "some rows of F": lambda X: np.asfortranarray(np.pad(X, ((3, 0), (0, 0))))[3:],
+    "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
+    "reversed": lambda X: X[::-1].copy()[::-1],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", [(40_003, 17), (67, 9001)])
+@pytest.mark.parametrize("offset", [0, 2**20])
+def test_products(form, shape, offset):
+    r = np.random.default_rng(0)
+    (n, p), X = shape, r.integers(-9, 10, shape).astype(float)
+    X[:, 1] = 3
+    y, weights = r.normal(size=n), r.integers(0, 3, n) if offset else None
+    share = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+    data = open_design(cr.Model(), FORMS[form](X + offset), y, weights)
+    assert_allclose(data.shift - offset, share @ X, atol=1e-9)
+    Z = np.column_stack([X - (data.shift - offset), np.ones(n)])
+    assert_allclose(data.sd**2, share @ Z[:, :-1] ** 2, atol=1e-10)
+    points = r.normal(size=(3, p + 1)) / p**0.5
+    for some in (points, points[:1], points * (np.arange(p + 1) % 200 == 0), points[:1] * (np.arange(p + 1) < 3)):
+        residuals, sweep = data.response - some @ Z.T, data.sweep(some)
+        assert_allclose(data.fitted(some), some @ Z.T, atol=1e-12)
+        assert_allclose(sweep.value, residuals**2 @ share / 2, rtol=1e-12)
+        assert_allclose(sweep.gradient, -(residuals * share) @ Z, atol=1e-11)
+        assert_allclose(data.curved(some), (some @ Z.T * share) @ Z, atol=1e-11)
+    columns, rows = np.array([5, p, 1, 2]), r.permutation(n)[:50]
+    assert_allclose(data.matrix(rows), Z[rows], atol=1e-13)
+    assert_allclose(data.transposed(columns), Z[:, columns].T * np.sqrt(share), atol=1e-13)
+    for wanted in (columns, columns[::2], columns + np.array([1, 0, 0, 0])):
+        assert_allclose(data.gram(wanted), (Z[:, wanted].T * share) @ Z[:, wanted], atol=1e-10)
+
+
+@pytest.mark.parametrize("form", ["C", "F", "float32"])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_value_in_the_last_block_is_named(form, bad):
+    X = np.random.default_rng(0).normal(size=(40_003, 17))
+    X[-1, 16] = bad
+    with pytest.raises(cr.DataError, match=r"Column 16 .* row 40002"):
+        cr.Model().fit(FORMS[form](X), X[:, 0])
+
+
+def test_sgd_visits_the_same_rows_in_any_layout():
+    r = np.random.default_rng(0)
+    X, y = r.normal(size=(110_000, 20)), r.normal(size=110_000)
+    order, expected = np.random.default_rng(1).permutation(len(y)), np.zeros(20)
+    for row, target in zip(X[order], y[order]):
+        expected += 1e-3 * (target - row @ expected) * row
+    settings = {"learning_rate": 1e-3, "epochs": 1, "standardize": False, "random_state": 1}
+    for form in ("C", "F", "strided"):
+        assert_allclose(cr.reference.sgd(cr.Model(intercept=False), FORMS[form](X), y, **settings).coef, expected)
+
+
+def test_blas_gets_its_threads_back_even_after_an_error():
+    X = np.random.default_rng(0).normal(size=(40_003, 17))
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        cr.Model().fit(X, X[:, 0])
+        with pytest.raises(cr.InfeasibleError):
+            cr.Model(constraints=[cr.w >= 1, cr.w.sum() == 0]).fit(X, X[:, 0])
+        assert threadpool_info()[: len(before)] == before
+
+
+def test_wide_summaries_add():
+    r = np.random.default_rng(0)
+    X, y = r.normal(size=(600, 40)) + np.arange(600)[:, None] / 50, r.normal(size=600)
+    whole = sum(cr.Moments.of(X[rows], y[rows]) for rows in np.split(np.arange(600), [200, 400, 590]))
+    assert_allclose(cr.Model().fit(whole).coef, np.linalg.lstsq(X - X.mean(axis=0), y, rcond=None)[0], atol=1e-12)

@@ -1,0 +1,114 @@
+"""The routes that only some sizes take. Each makes a guess, so each is also given data that misleads it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+from sklearn import linear_model as sk
+
+import cvxreg as cr
+from cvxreg import w
+from tests.support.peers import by_clarabel, data
+
+LAM = cr.Param("lam")
+
+
+@pytest.mark.parametrize("case", ["sparse answer", "dense answer", "hidden column", "no weight in the sample"])
+def test_a_very_tall_lasso(case):
+    (X, y), weights, strength = data(64_000, 130), np.ones(64_000), 1e-4 if case == "dense answer" else 0.03
+    if case == "hidden column":  # it is 0 in the rows that are sampled
+        X[:, 100] = 30.0 * (np.arange(64_000) // 10 == 10)
+        y += 5 * X[:, 100]
+    if case == "no weight in the sample":
+        weights = 1.0 * (np.arange(64_000) % 393 > 100)
+    fit = cr.Model(cr.squared() + strength * cr.l1(w)).fit(X, y, sample_weight=weights, engine="active_set")
+    expected = sk.Lasso(strength, tol=1e-14, precompute=True).fit(X[weights > 0], y[weights > 0]).coef_
+    assert_allclose(fit.coef, expected, atol=1e-10)
+    assert ((fit.coef == 0) == (expected == 0)).all()
+    assert fit.not_unique == ()
+
+
+@pytest.mark.parametrize("rules", [[], [w >= 0], [w.sum() == 0]], ids=str)
+def test_a_screened_path_meets_the_optimality_conditions(rules):
+    X, y = data(110, 20_000)
+    X[:, 9] = X[:, 0] * (1 + 1e-9)  # the two differ by less than single precision can tell
+    X, y, grid = X - X.mean(axis=0), y - y.mean(), np.geomspace(1, 0.05, 40)
+    coef = cr.Model(cr.squared() + LAM * cr.l1(w), rules).path(X, y, grid, engine="active_set").coef
+    for strength, point in zip(grid, coef):
+        pull, used = X.T @ (y - X @ point) / 110, point != 0
+        if "sum" in str(rules):
+            pull -= (
+                np.mean(pull[used] - strength * np.sign(point[used])) if used.any() else np.ptp(pull) / 2 + pull.min()
+            )
+        assert_allclose(pull[used], strength * np.sign(point[used]), atol=1e-12)
+        assert (pull if ">=" in str(rules) else np.abs(pull)).max() <= strength + 1e-12
+
+
+def targets(X, count):
+    """Noisy mixtures, then the degenerate ones: exact mixtures, single columns and zero."""
+    r = np.random.default_rng(1)
+    exact = X @ (r.dirichlet(np.ones(X.shape[1]), count) * (r.random((count, X.shape[1])) < 0.5)).T
+    return np.column_stack([exact + r.normal(size=exact.shape), exact[:, :5], X[:, :3], np.zeros(len(X))])
+
+
+@pytest.mark.parametrize("closeness", [0, 0.95, 0.99999])
+def test_many_non_negative_fits(closeness):
+    X = data(60, 15)[0]
+    X = (1 - closeness) * X + closeness * X[:, :1]
+    Y = targets(X, 300)
+    fits = cr.Model(constraints=w >= 0, intercept=False).fit_many(X, Y, engine="active_set")
+    expected = np.array([optimize.nnls(X, y)[0] for y in Y.T])
+    assert_allclose(fits.coef, expected, atol=1e-11 / (1 - closeness))
+    assert ((fits.coef == 0) == (expected == 0))[:300].all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        cr.Model(constraints=cr.simplex(w), intercept=False),
+        cr.Model(cr.squared() + 0.1 * cr.ridge(w - 0.3), [cr.simplex(w), w <= 0.2]),
+        cr.Model(cr.squared() + cr.ridge(w.diff()), [w.diff() >= 0, w[:3].sum().between(0.1, 0.2)]),
+    ],
+    ids=["simplex", "capped", "ordered"],
+)
+def test_many_constrained_fits_and_their_duals(model):
+    X = data(60, 12)[0]
+    Y = targets(X, 60)
+    fits = model.fit_many(X, Y, engine="active_set")
+    for k in (*range(0, 60, 10), 61, 66, 68):
+        assert fits[k].objective == pytest.approx(by_clarabel(model, X, Y[:, k]), rel=1e-7, abs=1e-9)
+        assert_allclose(fits[k].coef, model.fit(X, Y[:, k], engine="ecos").coef, atol=1e-11)
+    if "simplex" in str(model):
+        assert np.abs(fits.coef.sum(axis=1) - 1).max() < 2e-15
+
+
+@pytest.mark.parametrize("engine", ["active_set", "descent"])
+def test_dense_answers(engine):
+    X = data(900, 330)[0]
+    y = X @ np.linspace(-0.1, 1, 330) + np.random.default_rng(1).normal(size=900)
+    fit = cr.Model(constraints=w >= 0, intercept=False).fit(X, y, engine=engine)
+    assert_allclose(fit.coef, optimize.nnls(X, y)[0], atol=1e-10)
+    fit = cr.Model(cr.squared() + 0.02 * cr.l1(w)).fit(X, y, engine=engine)
+    assert_allclose(fit.coef, sk.Lasso(0.02, tol=1e-15, max_iter=10**5).fit(X, y).coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(50, 2100), (400, 70)])
+@pytest.mark.parametrize("units", [1.0, 1e60])
+def test_group_paths_on_collinear_groups(form, shape, units):
+    (X, y), groups = data(*shape), np.arange(shape[1]) // 7
+    X = X + 10 * X[:, ::7].repeat(7, axis=1)
+    X[:, 1] = X[:, 2]
+    weights, grid = np.arange(shape[0]) % 3, np.geomspace(20, 0.3, 45)
+    model = cr.Model(cr.squared() + LAM * cr.group_l2(w, by=groups))
+    path = model.path(form(X * units), y, grid * units, sample_weight=weights, engine="descent")
+    for k in (5, 44):
+        expected = by_clarabel(model.bind(lam=grid[k]), X, y, sample_weight=weights)
+        assert path.objective[k] == pytest.approx(expected, rel=1e-7)
+
+
+def test_descent_on_a_grid_that_jumps_about():
+    (X, y), grid = data(80, 300), np.random.default_rng(0).permutation(np.geomspace(2, 0.05, 25))
+    path = cr.Model(cr.squared() + LAM * cr.l1(w)).path(X, y, grid, engine="descent")
+    expected = [sk.Lasso(strength, tol=1e-14, max_iter=10**5).fit(X, y).coef_ for strength in grid]
+    assert_allclose(path.coef, expected, atol=1e-9)
