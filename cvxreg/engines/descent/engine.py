@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from cvxreg.engines.quadratic import Quadratic
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array, of_members
-from cvxreg.runtime.threads import in_threads, spans
+from cvxreg.runtime.threads import in_threads
 
 if TYPE_CHECKING:
     from cvxreg.engines.descent.working_set import WorkingSet
@@ -21,7 +22,7 @@ _MOST_SWEEPS = 3000
 _LARGE_SUPPORT = 550  # from about here on, sweeps beat updating a Cholesky factor one column at a time
 _SINGLE = 1e-7  # the share of a force that one descent on columns in single precision leaves
 _MEMBERS_PER_CHECK = 10
-_STRETCHES = 5
+_CUTS = (0.0, 0.45, 0.7, 0.87, 1.0)  # of a long batch; along a path the later members cost more
 
 
 def suits(problem: Problem) -> bool:
@@ -68,7 +69,7 @@ class _Descent:
         wanted[_strongest(nearness, -0.5, max(200, int(0.7 * wanted.sum())))] = True
         points = np.vstack([path, path[-1:].repeat(len(members), axis=0)])
         if wanted.any():
-            goals = np.full(len(members), max(self.enough / 1.5, _SINGLE))
+            goals = np.full(len(members), max(self.enough, _SINGLE))
             self.working_set(wanted, nearness).descend(members, points, gradient, goals, _MOST_SWEEPS, self.clock)
         return points[len(path) :]
 
@@ -133,7 +134,8 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
         part = problem.take(members)
         return minimise(part, Quadratic.of(part), None if members.start else start, run)
 
-    solution, stretches = resting(problem, start), spans(problem.count, -(-problem.count // _STRETCHES))[::-1]
+    ends = [round(share * problem.count) for share in _CUTS]
+    solution, stretches = resting(problem, start), [slice(*pair) for pair in pairwise(ends)][::-1]
     for members, found in zip(stretches, in_threads(stretch, stretches, run.n_jobs)):
         solution.put(members, found)
     return solution

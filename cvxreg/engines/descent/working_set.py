@@ -15,6 +15,7 @@ from cvxreg.data.design import Design
 from cvxreg.data.sparse import Sparse
 from cvxreg.engines.descent import kernel
 from cvxreg.engines.descent.blocks import LARGEST_GROUP, Blocks
+from cvxreg.engines.descent.compressed import copy_columns
 from cvxreg.engines.descent.kernel import DEPTH, EDGE, LEAN, LENGTH, MASS, MEAN, NUMBER, PLACE, ROTATED, STIFFNESS
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.limits import Clock
@@ -45,14 +46,14 @@ class WorkingSet:
         self._scratch = tuple(map(np.zeros, shapes))
 
     def _sparse(self, data: Sparse) -> kernel.Matrix:
-        part, extent, roots = data.by_column[:, self.columns], data.extent[self.columns], np.sqrt(data.row_weights)
-        part.data /= np.repeat(extent, np.diff(part.indptr))
-        values = (part.data * (roots[0] if data.weights is None else roots[part.indices])).astype(np.float32)
-        part.data[:] = values  # means of the values as rounded, so that the centred Gram matrix is a true one
-        self._table[LEAN], self._table[MEAN] = data.lean[self.columns] / extent, part.T @ roots
-        self._table[MASS] = roots @ roots
-        rows = part.indices.astype(np.int32, copy=False).view(np.uint32) if part.nnz else np.zeros(1, np.uint32)
-        return part.indptr.astype(np.intp), rows, values
+        source, scales, roots = data.by_column, 1 / data.extent[self.columns], np.sqrt(data.row_weights)
+        starts = np.append(0, np.cumsum(np.diff(source.indptr)[self.columns], dtype=np.intp))
+        matrix = starts, np.zeros(max(starts[-1], 1), np.uint32), np.empty(starts[-1], np.float32)
+        copy_columns(
+            (source.indptr, source.indices, source.data), self.columns, roots, scales, matrix, self._table[MEAN]
+        )
+        self._table[LEAN], self._table[MASS] = data.lean[self.columns] * scales, roots @ roots
+        return matrix
 
     def _dense(self, data: Design, members: int) -> kernel.Matrix:
         """Tall columns give way to their Gram matrix, unless forming it would cost more than the sweeps."""
