@@ -102,13 +102,17 @@ class Dense(Stored):
             self.pull = self._with_intercept(cross + move * response_mean, response_mean)[None]
             self.pull[:, self._flat] = 0
         if with_gram:
-            means = offset + move
-            gram = self._gram = np.ones((self.m, self.m))
-            gram[: self.p, : self.p] = squares - offset[:, None] * offset + means[:, None] * means
-            if self.setup.intercept:
-                gram[-1, :-1] = gram[:-1, -1] = means
-            if self._flat.size:
-                gram[self._flat] = gram[:, self._flat] = 0
+            self._gram = self._gram_from(squares, offset, move)
+
+    def _gram_from(self, squares: Array, offset: Array, move: Array) -> Array:
+        """Z's Gram matrix, from that of columns which have the means `offset` and are Z's less `move`."""
+        gram, means = np.ones((self.m, self.m)), offset + move
+        gram[: self.p, : self.p] = squares - offset[:, None] * offset + means[:, None] * means
+        if self.setup.intercept:
+            gram[-1, :-1] = gram[:-1, -1] = means
+        if self._flat.size:
+            gram[self._flat] = gram[:, self._flat] = 0
+        return gram
 
     def _count(self, rows: Array | slice) -> int:
         return len(range(self.n)[rows] if isinstance(rows, slice) else rows)
@@ -187,6 +191,9 @@ class Dense(Stored):
 
     def _gram_of(self, columns: Array | None) -> Array:
         width = self.m if columns is None else max(len(columns), 1)
+        if columns is None and self.weights is None and not self._small:  # as in the survey, often with no copy
+            offset, _, squares = self._total(partial(self._moments, True), self._gram_spans(self.n, width))
+            return self._gram_from(squares, offset, (0.0 if self._subtract is None else self._subtract) - self.shift)
         if self.weights is not None and 0 < len(counted := np.flatnonzero(self.weights)) < 0.7 * self.n:
             blocks = self._gram_spans(len(counted), width)
             return self._total(lambda rows: _square(self.weighted(columns, counted[rows])), blocks)[0]

@@ -118,7 +118,7 @@ def _scouted(problem: Problem, run: Run) -> Array | None:
     smooth = Quadratic.of(weaker)
     point = minimise(weaker, smooth, smooth.origin, quiet)[0].points
     clear = np.abs(point[0]) * data.size > 2 * sample.sweep(point).slope_size[0] / sample.n**0.5
-    if 3 * clear.sum() > 2 * data.m:
+    if 2 * clear.sum() > data.m:
         return np.ones(data.m, dtype=bool)
     smooth = replace(smooth, origin=point[0], slope=data.sweep(point).gradient)
     return minimise(weaker, smooth, point[0], quiet)[0].points[0] != 0

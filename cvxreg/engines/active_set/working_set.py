@@ -79,6 +79,7 @@ def minimise(
     done, inside, pull = 0, np.zeros(form.count, dtype=bool), np.zeros((1, form.count))
     gradient, steepest, may_leap = None, None, count == 1
     screen, rounding = _screen(form, smooth), 1e-14 * smooth.scale
+    chosen = np.zeros(0, dtype=np.intp)
     # Along a path a check of all columns is dear and a small working set cheap, so start with a larger one.
     least_batch = _FIRST_BATCH if count == 1 or many_targets else int(np.clip(form.count // 50, _FIRST_BATCH, 350))
     while done < count and not run.clock.expired:
@@ -99,8 +100,8 @@ def minimise(
             inside |= moving
             inside[_largest(steepest, batch, 0.0)] = True
         inside[0] |= not inside.any()
-        if may_leap and 2 * moving.sum() > max(100, form.count / 5, inside.sum() - 1) and 5 * inside.sum() > form.count:
-            may_leap = False  # the answer looks dense
+        if may_leap and moving.sum() > max(100, form.count / 5, 0.95 * len(chosen)):  # the answer looks dense
+            may_leap = False
             if leap := subproblems.from_free_minimiser(smooth.at_origin):
                 if not leap[1].size:
                     return leap[0]

@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 _MOST_SWEEPS = 3000
 _LARGE_SUPPORT = 550  # from about here on, sweeps beat updating a Cholesky factor one column at a time
 _SINGLE = 1e-7  # the share of a force that one descent on columns in single precision leaves
-_MEMBERS_PER_CHECK = 10
-_CUTS = (0.0, 0.45, 0.7, 0.87, 1.0)  # of a long batch; along a path the later members cost more
+_MEMBERS_PER_CHECK = 12
+_MOST_SHARED = 2**23  # entries that are laid out once for a whole batch, rather than for each working set
+_CUTS = (0.0, 0.55, 0.8, 1.0)  # of a long batch; along a path the later members cost more
 
 
 def suits(problem: Problem) -> bool:
@@ -41,13 +42,16 @@ def _strongest(nearness: Array, least: float, most: int) -> Array:
 class _Descent:
     """The steps of one call. Points and gradients are in the blocks' variables, one row for each member."""
 
-    def __init__(self, problem: Problem, smooth: Quadratic, solution: Solution, run: Run) -> None:
+    def __init__(
+        self, problem: Problem, smooth: Quadratic, solution: Solution, run: Run, whole: WorkingSet | None
+    ) -> None:
         assert smooth.data is not None
         self.data, self.smooth, self.solution, self.clock = smooth.data, smooth, solution, run.clock
         # The gap is first order in the force left on a column. At the default tolerance go on to rounding.
         self.enough = run.tol / 2 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
         self.blocks, self.count = Blocks(problem, smooth.scale, self.enough), problem.count
         self.working: WorkingSet | None = None
+        self.whole = whole
 
     def gradients(self, members: Array, points: Array) -> Array:
         return self.smooth.gradient(points / self.blocks.scale, members) / self.blocks.scale
@@ -59,7 +63,8 @@ class _Descent:
         known = self.working
         if known is None or (wanted & ~known.chosen).any() or known.chosen.sum() > 2 * wanted.sum() + 50:
             wanted[_strongest(np.where(wanted, np.inf, nearness), -0.2, int(0.2 * wanted.sum()))] = True
-            known = self.working = WorkingSet(self.data, self.blocks, wanted | (wanted.mean() > 0.7), self.count)
+            wanted |= wanted.mean() > 0.7
+            known = self.working = WorkingSet(self.data, self.blocks, wanted, self.count, self.whole)
         return known
 
     def follow(self, members: Array, path: Array, gradient: Array) -> Array:
@@ -95,6 +100,8 @@ class _Descent:
             wanted = forces.nearness == np.inf
             moving, waking = int(wanted.sum()), int(((forces.nearness > 0) & ~wanted).sum())
             most = max(100, 2 * moving, min(waking, self.data.n) // 10)  # few at first: a sparse answer stays cheap
+            if moving >= 90 and waking > 0.7 * (len(wanted) - moving) and self.data.n > 2 * self.data.m:
+                most = waking  # but this one looks dense
             wanted[_strongest(forces.nearness, 0.0, most)] = True
             unsettled = waking > 0.02 * moving and worst.max() > 0.01  # then accuracy would be wasted
             goals = np.maximum(enough / 1.5, worst * (0.05 if unsettled else _SINGLE))
@@ -102,21 +109,29 @@ class _Descent:
             sweeps -= working.descend(members, points, gradients, goals, sweeps, self.clock)
 
 
-def minimise(problem: Problem, smooth: Quadratic, start: Solution | None, run: Run, gain: float = 0.0) -> Solution:
+def minimise(
+    problem: Problem,
+    smooth: Quadratic,
+    start: Solution | None,
+    run: Run,
+    gain: float = 0.0,
+    whole: WorkingSet | None = None,
+) -> Solution:
     """Minimise `smooth` plus the problem's terms, each member from the ones before.
 
-    With `gain`, it is enough to cut the largest force to that share, as a Newton step needs.
+    With `gain`, it is enough to cut the largest force to that share, as a Newton step needs. For `whole`, see `WorkingSet`.
     """
     solution = resting(problem, start)
-    descent, members = _Descent(problem, smooth, solution, run), np.arange(problem.count)
+    descent, members = _Descent(problem, smooth, solution, run, whole), np.arange(problem.count)
     scale = descent.blocks.scale
     gradient = descent.settle(members[:1], solution.points[:1] * scale, gain)
     is_path = len(smooth.slope) == len(problem.box[0]) == len(problem.box[1]) == 1
-    done, length = 1, _MEMBERS_PER_CHECK if is_path else 1
-    while done < problem.count and not run.clock.expired:
-        part, path = members[done : done + length], solution.points[max(done - 3, 0) : done] * scale
+    checks = -(-(problem.count - 1) // (_MEMBERS_PER_CHECK if is_path else 1))
+    for part in np.array_split(members[1:], checks) if checks else ():
+        if run.clock.expired:
+            break
+        path = solution.points[max(part[0] - 3, 0) : part[0]] * scale
         gradient = descent.settle(part, descent.follow(part, path, gradient) if is_path else path[-1:])
-        done += length
     return solution
 
 
@@ -126,13 +141,19 @@ def _declines(problem: Problem) -> str | None:
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     """A long batch goes in a fixed number of stretches, each from a cold start, so that threads can share it."""
-    if problem.count < 40 or problem.data.n * problem.data.m < 1e5:
-        return minimise(problem, Quadratic.of(problem), start, run)
+    from cvxreg.engines.descent.working_set import WorkingSet
+
+    data, whole = problem.data, None
+    if problem.count >= 20 and not data.sparse and data.n < data.m and data.n * data.m < _MOST_SHARED:
+        blocks = Blocks(problem, data.response_size, 1.0)
+        whole = WorkingSet(data, blocks, np.ones(blocks.count, dtype=bool), problem.count)
+    if problem.count < 40 or data.n * data.m < 1e5:
+        return minimise(problem, Quadratic.of(problem), start, run, whole=whole)
 
     @np.errstate(all="ignore")
     def stretch(members: slice) -> Solution:
         part = problem.take(members)
-        return minimise(part, Quadratic.of(part), None if members.start else start, run)
+        return minimise(part, Quadratic.of(part), None if members.start else start, run, whole=whole)
 
     ends = [round(share * problem.count) for share in _CUTS]
     solution, stretches = resting(problem, start), [slice(*pair) for pair in pairwise(ends)][::-1]

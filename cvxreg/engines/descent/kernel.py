@@ -2,8 +2,8 @@
 
 The smooth part is `slope·Δ + ‖(M − ones·lean')·(length·Δ)‖²/2`, for columns `M` of about unit length. They
 come compressed: `(starts, rows, values)`, with no row indices if they are dense. An *image* is `M·(length·Δ)`,
-followed by the products of `length·Δ` with `lean` and with the columns' means. If `starts` is empty, `values`
-is `M'M` instead, and an image is its product.
+followed by the products of `length·Δ` with `lean` and with the columns' means. With a fourth part that is true,
+the columns are those of `M'M` instead, and an image is its product.
 
 A *state* is the coefficients followed by their image, so that a mix of states is a state.
 """
@@ -19,14 +19,14 @@ EDGE, PLACE, NUMBER, ROTATED, AWAKE = range(5)  # rows of `blocks`
 NOW, BEFORE, LEAP, LAST, LAST_STEP = range(5)  # rows of `states`
 DEPTH = 8  # sweeps that an extrapolation looks back on
 
-Matrix = tuple[Array, Array, Array]
+Matrix = tuple[Array, Array, Array, bool]
 
 
 @vector_kernel
 def _dot(matrix: Matrix, table: Array, j: int, image: Array) -> float:
     """The curvature's part in the gradient on column j."""
-    starts, rows, values = matrix
-    if not len(starts):
+    starts, rows, values, is_gram = matrix
+    if is_gram:
         return table[LENGTH, j] * image[j]
     total, first, height = 0.0, np.uint64(starts[j]), len(image) - 2
     if len(rows):
@@ -41,7 +41,7 @@ def _dot(matrix: Matrix, table: Array, j: int, image: Array) -> float:
 
 @vector_kernel
 def _add(matrix: Matrix, table: Array, j: int, step: float, image: Array) -> None:
-    starts, rows, values = matrix
+    starts, rows, values, _ = matrix
     factor, height = step * table[LENGTH, j], len(image) - 2
     if len(rows):
         for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
@@ -49,7 +49,7 @@ def _add(matrix: Matrix, table: Array, j: int, step: float, image: Array) -> Non
         image[height] += factor * table[LEAN, j]
         image[height + 1] += factor * table[MEAN, j]
     else:
-        first = np.uint64(j * height)
+        first = np.uint64(starts[j])
         for i in range(np.uint64(height)):
             image[i] += factor * values[first + i]
 
@@ -57,16 +57,11 @@ def _add(matrix: Matrix, table: Array, j: int, step: float, image: Array) -> Non
 @vector_kernel
 def _dot_block(matrix: Matrix, table: Array, first: int, size: int, image: Array, out: Array) -> None:
     """`_dot` on consecutive columns. Dense ones go four at a time, which shares the reads of the image."""
-    values, height = matrix[2], len(image) - 2
-    fours = size - size % 4 if len(matrix[0]) and not len(matrix[1]) else 0
+    (starts, rows, values, is_gram), height = matrix, len(image) - 2
+    fours = 0 if is_gram or len(rows) else size - size % 4
     for k in range(0, fours, 4):
         j = first + k
-        a, b, c, d = (
-            values[j * height :],
-            values[(j + 1) * height :],
-            values[(j + 2) * height :],
-            values[(j + 3) * height :],
-        )
+        a, b, c, d = values[starts[j] :], values[starts[j + 1] :], values[starts[j + 2] :], values[starts[j + 3] :]
         sa = sb = sc = sd = 0.0
         for i in range(height):
             sa, sb, sc, sd = sa + a[i] * image[i], sb + b[i] * image[i], sc + c[i] * image[i], sd + d[i] * image[i]
@@ -79,16 +74,11 @@ def _dot_block(matrix: Matrix, table: Array, first: int, size: int, image: Array
 @vector_kernel
 def _move_block(matrix: Matrix, table: Array, first: int, size: int, to: Array, state: Array) -> None:
     """Set consecutive coefficients, and their image with them."""
-    values, image = matrix[2], state[table.shape[1] :]
-    height, fours = len(image) - 2, 0 if len(matrix[1]) else size - size % 4
+    (starts, rows, values, _), image = matrix, state[table.shape[1] :]
+    height, fours = len(image) - 2, 0 if len(rows) else size - size % 4
     for k in range(0, fours, 4):
         j = first + k
-        a, b, c, d = (
-            values[j * height :],
-            values[(j + 1) * height :],
-            values[(j + 2) * height :],
-            values[(j + 3) * height :],
-        )
+        a, b, c, d = values[starts[j] :], values[starts[j + 1] :], values[starts[j + 2] :], values[starts[j + 3] :]
         fa, fb = (to[k] - state[j]) * table[LENGTH, j], (to[k + 1] - state[j + 1]) * table[LENGTH, j + 1]
         fc, fd = (to[k + 2] - state[j + 2]) * table[LENGTH, j + 2], (to[k + 3] - state[j + 3]) * table[LENGTH, j + 3]
         for i in range(height if fa != 0 or fb != 0 or fc != 0 or fd != 0 else 0):
@@ -316,7 +306,7 @@ def descend(
     far, `slopes` has the gradient at its end, and each starts from those before it. Returns the most sweeps taken.
     """
     states, moves, steps, products, spare = scratch
-    count, known, is_gram, taken = len(columns), len(points) - len(members), len(matrix[0]) == 0, 0
+    count, known, is_gram, taken = len(columns), len(points) - len(members), matrix[3], 0
     now, leap = states[NOW], states[LEAP]
     for k in range(len(members)):
         radii = all_radii[members[k] % len(all_radii)]

@@ -20,52 +20,65 @@ from cvxreg.engines.descent.kernel import DEPTH, EDGE, LEAN, LENGTH, MASS, MEAN,
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.limits import Clock
 
-_NO_STARTS, _NO_ROWS = np.zeros(0, np.intp), np.zeros(0, np.uint32)
+_NO_ROWS = np.zeros(0, np.uint32)
 _MOST_IN_GRAM = 2500  # columns whose Gram matrix costs about as much as the sweeps of one member
 _QUICK = 1e6  # entries times members that are swept too soon to be worth watching from another thread
 
 
 class WorkingSet:
-    def __init__(self, data: Design, blocks: Blocks, chosen: Array, members: int) -> None:
+    def __init__(
+        self, data: Design, blocks: Blocks, chosen: Array, members: int, whole: WorkingSet | None = None
+    ) -> None:
+        """`whole` is a set of all the blocks, on dense rows. Its work is then copied, not done again."""
         self.chosen, self.columns, self._all = chosen, blocks.columns(chosen), blocks
         columns, numbers = self.columns, np.flatnonzero(chosen & (blocks.sizes > 0))
-        sizes = blocks.sizes[numbers]
+        sizes, self._height = blocks.sizes[numbers], data.n
         self._blocks = np.zeros((5, len(numbers) + 1), dtype=np.intp)
-        self._blocks[EDGE, 1:], self._blocks[PLACE, 1:] = np.cumsum(sizes), np.cumsum(sizes**2)
-        self._blocks[NUMBER, :-1] = numbers
-        self._table, self._height = np.zeros((STIFFNESS + 1, len(columns))), data.n
-        self._table[LENGTH], lengths = 1, data.extent[columns] / blocks.scale[columns]
-        self._matrix = self._sparse(data) if isinstance(data, Sparse) else self._dense(data, members)
-        self._grams = np.empty(self._blocks[PLACE, -1])
-        kernel.block_grams(self._matrix, self._table, lengths, self._blocks, np.zeros(self._height + 2), self._grams)
-        self._table[LENGTH] = lengths
-        for size in np.unique(sizes[sizes > 1]):
-            self._rotate(np.flatnonzero(sizes == size), size)
+        if whole is None:
+            self._blocks[EDGE, 1:], self._blocks[PLACE, 1:] = np.cumsum(sizes), np.cumsum(sizes**2)
+            self._blocks[NUMBER, :-1] = numbers
+            self._lay_out(data, sizes, members)
+        else:
+            self._blocks[:, :-1] = whole._blocks[:, :-1][:, chosen[blocks.sizes > 0]]
+            self._blocks[EDGE], places = np.append(0, np.cumsum(sizes)), np.flatnonzero(np.repeat(chosen, blocks.sizes))
+            self._table, self._grams = whole._table.take(places, axis=1), whole._grams
+            values = whole._matrix[2].reshape(-1, data.n).take(places, axis=0).ravel()
+            self._matrix: kernel.Matrix = np.arange(len(places)) * data.n, _NO_ROWS, values, False
         length = len(columns) + self._height + 2
         shapes = (5, length), (DEPTH, length), (DEPTH, len(columns)), (2 * DEPTH, DEPTH + 1), (5, LARGEST_GROUP)
         self._scratch = tuple(map(np.zeros, shapes))
 
+    def _lay_out(self, data: Design, sizes: Array, members: int) -> None:
+        self._table, self._grams = np.zeros((STIFFNESS + 1, len(self.columns))), np.empty(self._blocks[PLACE, -1])
+        self._table[LENGTH], lengths = 1, data.extent[self.columns] / self._all.scale[self.columns]
+        self._matrix = self._sparse(data) if isinstance(data, Sparse) else self._dense(data, members)
+        kernel.block_grams(self._matrix, self._table, lengths, self._blocks, np.zeros(self._height + 2), self._grams)
+        self._table[LENGTH] = lengths
+        for size in np.unique(sizes[sizes > 1]):
+            self._rotate(np.flatnonzero(sizes == size), size)
+
     def _sparse(self, data: Sparse) -> kernel.Matrix:
         source, scales, roots = data.by_column, 1 / data.extent[self.columns], np.sqrt(data.row_weights)
         starts = np.append(0, np.cumsum(np.diff(source.indptr)[self.columns], dtype=np.intp))
-        matrix = starts, np.zeros(max(starts[-1], 1), np.uint32), np.empty(starts[-1], np.float32)
-        copy_columns(
-            (source.indptr, source.indices, source.data), self.columns, roots, scales, matrix, self._table[MEAN]
-        )
+        copy = starts, np.zeros(max(starts[-1], 1), np.uint32), np.empty(starts[-1], np.float32)
+        copy_columns((source.indptr, source.indices, source.data), self.columns, roots, scales, copy, self._table[MEAN])
         self._table[LEAN], self._table[MASS] = data.lean[self.columns] * scales, roots @ roots
-        return matrix
+        return *copy, False
 
     def _dense(self, data: Design, members: int) -> kernel.Matrix:
         """Tall columns give way to their Gram matrix, unless forming it would cost more than the sweeps."""
         assert isinstance(data, Dense)
-        count, scales = len(self.columns), 1 / data.extent[self.columns]
-        if data.n < 1.5 * count or (count > _MOST_IN_GRAM * members and not data.has_gram):
-            return np.arange(count + 1) * data.n, _NO_ROWS, data.transposed(self.columns, np.float32, scales).ravel()
-        self._height = count
-        if data.has_gram or (members > 1 and 3 * count > data.m and data.n > data.m):
-            gram = data.gram().take(self.columns, axis=0).take(self.columns, axis=1) * scales
-            return _NO_STARTS, _NO_ROWS, np.multiply(gram, scales[:, None], out=gram).astype(np.float32).ravel()
-        return _NO_STARTS, _NO_ROWS, data.rough_gram(self.columns, scales).ravel()
+        columns, scales = self.columns, 1 / data.extent[self.columns]
+        if on_rows := data.n < 1.5 * len(columns) or (len(columns) > _MOST_IN_GRAM * members and not data.has_gram):
+            values = data.transposed(columns, np.float32, scales)
+        elif data.has_gram or (members > 1 and data.m < min(3 * len(columns), data.n)):
+            values = (data.gram().take(columns, axis=0).take(columns, axis=1) * scales * scales[:, None]).astype(
+                np.float32
+            )
+        else:
+            values = data.rough_gram(columns, scales)
+        self._height = values.shape[1]
+        return np.arange(len(columns)) * self._height, _NO_ROWS, values.ravel(), not on_rows
 
     def _rotate(self, groups: Array, size: int) -> None:
         """Replace these groups' Gram matrices by their axes, where nothing else in a group has a direction."""
@@ -86,6 +99,10 @@ class WorkingSet:
         reached, slopes = points.take(self.columns, axis=1), gradients.take(self.columns, axis=1)
         own = (self._matrix, self.columns, self._table, self._blocks, self._grams, self._all.costs, self._all.radii)
         solve = partial(kernel.descend, *own, members, slopes, reached, goals, sweeps, clock.stop, self._scratch)
-        taken = solve() if len(self._matrix[2]) * len(members) < _QUICK else clock.watch(solve)
+        taken = (
+            solve()
+            if min(len(self._matrix[2]), len(self.columns) * self._height) * len(members) < _QUICK
+            else clock.watch(solve)
+        )
         points[-len(members) :, self.columns] = reached[-len(members) :]
         return taken
