@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows
@@ -20,8 +21,8 @@ if TYPE_CHECKING:
     from cvxreg.data.block import Block
 
 EAGER_GRAM = 256  # up to this many columns, the Gram matrix of tall data comes from the first pass
-_SAMPLE = 32
-_RUN = 32
+_PROBES = 32
+_SAMPLED, _RUN = 40, 32  # rows for each column in `sample`, and their number in each run
 _FEW = 64  # columns whose Gram matrix costs less than a second look at them, however few the rows
 _LARGEST_COPY = 2**27  # numbers
 _CLOSE = 16  # a mean² within this many variances costs about one digit if taken out after multiplying
@@ -58,7 +59,7 @@ class Dense(Stored):
         if self._small:
             return self._values[0 if self.weights is None else self.weights.argmax()].astype(np.float64)
         counted = np.arange(self.n) if self.weights is None else np.flatnonzero(self.weights)
-        sample = self._values[counted[:: max(len(counted) // _SAMPLE, 1)]].astype(np.float64, copy=False)
+        sample = self._values[counted[:: max(len(counted) // _PROBES, 1)]].astype(np.float64, copy=False)
         first = sample[0].copy()
         sample -= first
         offset = sample.mean(axis=0)
@@ -69,7 +70,7 @@ class Dense(Stored):
         """These rows' share of `Σ s·x`, `Σ s·x·y`, and `Σ s·x²` or the Gram matrix."""
         weights, response = self._weights_of(rows), self.response[0, rows]
         if self._small:
-            block = self._values - self._subtract  # which is float64
+            block = np.subtract(self._values, 0.0 if self._subtract is None else self._subtract, dtype=np.float64)
             linear = np.array([weights, weights * response]) @ block
             block *= np.sqrt(weights)[:, None]
             return (*linear, block.T @ block if with_gram else np.einsum("ij,ij->j", block, block))
@@ -199,9 +200,9 @@ class Dense(Stored):
             return self._total(lambda rows: _square(self.weighted(columns, counted[rows])), blocks)[0]
         return self._total(lambda rows: _square(self.weighted(columns, rows)), self._gram_spans(self.n, width))[0]
 
-    def rough_gram(self, columns: Array, scales: Array) -> Array:
+    def rough_gram(self, columns: Array | None, scales: Array) -> Array:
         """The Gram matrix of some scaled columns in single precision, which takes half the time."""
-        blocks = self._gram_spans(self.n, len(columns))
+        blocks = self._gram_spans(self.n, len(scales))
         return self._total(lambda rows: _square(self.weighted(columns, rows, np.float32, scales)), blocks)[0]
 
     def row_major(self) -> Self:
@@ -216,8 +217,18 @@ class Dense(Stored):
         )
         return other
 
-    def thinned(self, count: int) -> Dense | None:
-        """A design of about `count` rows, in short runs spread evenly; None if they have no weight."""
+    def with_rough_gram(self) -> Self:
+        """A copy whose Gram matrix has single precision. It is for steering steps, not for judging them."""
+        other = copy.copy(self)
+        other._gram = self.rough_gram(None, 1 / self.extent) * self.extent * self.extent[:, None]
+        return other
+
+    @cached_property
+    def sample(self) -> Dense | None:
+        """Short runs of rows, spread evenly, with their Gram matrix. None unless they are a small share of all."""
+        count = _SAMPLED * self.m
+        if self.n < 5 * count:
+            return None
 
         def sampled(values: Array) -> Array:
             return np.concatenate([values[start : start + _RUN] for start in range(0, self.n, _RUN * self.n // count)])
@@ -227,6 +238,17 @@ class Dense(Stored):
             return None
         table = replace(self.table, values=sampled(self.table.values))
         return Dense(Rows(table, sampled(self.targets[0])[None], weights), self.setup, gram=True)
+
+    def clearly_independent(self, columns: Array) -> bool:
+        if "sample" not in self.__dict__ or self.has_gram or self.sample is None:
+            return False
+        # The other rows only add curvature to that of the sample's, at their share of the weight.
+        share = self.sample.total_weight / (self.n if self.weights is None else 1)
+        least = share * self.sample.gram(columns) / self.extent[columns] / self.extent[columns, None]
+        return (
+            bool(self.size[columns].all())
+            and lapack.dpotrf(least - np.diag(np.maximum(100 * (self.noise / self.extent)[columns] ** 2, 1e-4)))[1] == 0
+        )
 
 
 def _square(block: Array) -> tuple[Array]:

@@ -151,7 +151,7 @@ class Design(ABC):
     def with_targets(self, targets: Array) -> Self:
         """The same columns, and what is known of them, with other targets."""
         other = copy.copy(self)
-        for name in ("pull", "null_loss", "spread", "target_sd"):
+        for name in ("pull", "null_loss", "spread", "target_sd", "sample"):
             other.__dict__.pop(name, None)
         other._set_targets(targets)
         return other
@@ -240,6 +240,10 @@ class Design(ABC):
     @property
     def has_gram(self) -> bool:
         """Whether the whole Gram matrix is at hand."""
+        return False
+
+    def clearly_independent(self, columns: Array) -> bool:
+        """Whether what is at hand shows these columns to be far from dependent, with no pass over the rows."""
         return False
 
     @abstractmethod

@@ -13,16 +13,22 @@ from tests.support.peers import by_clarabel, data
 LAM = cr.Param("lam")
 
 
-@pytest.mark.parametrize("case", ["sparse answer", "dense answer", "hidden column", "no weight in the sample"])
+@pytest.mark.parametrize(
+    "case", ["sparse answer", "dense answer", "dense and collinear", "hidden column", "no weight in the sample"]
+)
 def test_a_very_tall_lasso(case):
-    (X, y), weights, strength = data(64_000, 130), np.ones(64_000), 1e-4 if case == "dense answer" else 0.03
+    (X, y), weights, strength = data(64_000, 130), np.ones(64_000), 1e-4 if "dense" in case else 0.03
+    if "dense" in case:
+        y = y + X @ np.linspace(-1, 1, 130)
+    if "collinear" in case:
+        X[:, 1] = X[:, 0] + 0.03 * X[:, 1]
     if case == "hidden column":  # it is 0 in the rows that are sampled
         X[:, 100] = 30.0 * (np.arange(64_000) // 10 == 10)
         y += 5 * X[:, 100]
     if case == "no weight in the sample":
         weights = 1.0 * (np.arange(64_000) % 393 > 100)
     fit = cr.Model(cr.squared() + strength * cr.l1(w)).fit(X, y, sample_weight=weights, engine="active_set")
-    expected = sk.Lasso(strength, tol=1e-14, precompute=True).fit(X[weights > 0], y[weights > 0]).coef_
+    expected = sk.Lasso(strength, tol=1e-15, precompute=True, max_iter=10**5).fit(X[weights > 0], y[weights > 0]).coef_
     assert_allclose(fit.coef, expected, atol=1e-10)
     assert ((fit.coef == 0) == (expected == 0)).all()
     assert fit.not_unique == ()
@@ -112,3 +118,20 @@ def test_descent_on_a_grid_that_jumps_about():
     path = cr.Model(cr.squared() + LAM * cr.l1(w)).path(X, y, grid, engine="descent")
     expected = [sk.Lasso(strength, tol=1e-14, max_iter=10**5).fit(X, y).coef_ for strength in grid]
     assert_allclose(path.coef, expected, atol=1e-9)
+
+
+def test_a_very_tall_lasso_still_reports_copied_columns():
+    X, y = data(64_000, 130)
+    X[:, 20] = X[:, 0]
+    assert cr.Model(cr.squared() + 0.03 * cr.l1(w)).fit(X, y).not_unique == ("x0", "x20")
+
+
+def test_a_loose_group_path_passes_on_the_cheap_bound(monkeypatch):
+    """A near miss would be settled by a dense factor for each member, which takes far longer than the path."""
+    monkeypatch.setattr("cvxreg.verification.correction.corrected", None)
+    X, y = data(100, 1000)
+    model = cr.Model(cr.squared() + LAM * cr.group_l2(w[10:].standardized(), by=np.arange(990) // 5))
+    path = model.path(X + 3, y, np.geomspace(0.5, 0.002, 60), sample_weight=np.arange(100) % 4 + 1, tol=1e-6)
+    assert path.objective[-1] == pytest.approx(
+        by_clarabel(path[-1].model, X + 3, y, sample_weight=np.arange(100) % 4 + 1), rel=1e-6
+    )

@@ -12,13 +12,13 @@ from cvxreg.engines.base import INFEASIBLE, Engine, Run, one_by_one, resting
 from cvxreg.engines.quadratic import Quadratic, coupled_ridges
 from cvxreg.engines.snapping import snapped
 from cvxreg.problem.problem import Problem
+from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import TINY, Array
 
 MOST_TABLEAU = 4e7  # rows × variables
 _REFINE = 1e-5  # below this least curvature, relative, the Gram matrix's rounding shows in the 11th digit
 _USE_ROOT = 1e-9
-_SCOUTS = 40  # rows for each column, in the sample that says which columns matter
 
 
 def not_polyhedral(problem: Problem) -> str | None:
@@ -98,43 +98,63 @@ def _refined(problem: Problem, solution: Solution, careful: bool, run: Run) -> S
     return solution
 
 
-def _scouted(problem: Problem, run: Run) -> Array | None:
-    """On very tall data, the columns that an L1 penalty is likely to keep.
+def _sample_for(problem: Problem) -> Dense | None:
+    """Of very tall data under an L1 penalty, whose whole Gram matrix may not be needed."""
+    data, selects = problem.data, any(term.folded and term.atom.degree == 1 for term in problem.penalties)
+    return data.sample if selects and problem.count == 1 and isinstance(data, Dense) and not data.has_gram else None
 
-    The Gram matrix of a sample of the rows costs little. It gives a rough answer, and then, with the true
-    gradient there, a good one. Weakening the penalties takes in the columns that are nearly in use.
+
+def _scouted(problem: Problem, sample: Dense, run: Run) -> Array | None:
+    """The columns that are likely to be used, if they are few.
+
+    The sample gives a rough answer, and then, with the true gradient there, a good one. A few columns whose
+    gradient comes near their penalty's strength count too.
     """
-    data = problem.data
-    if not isinstance(data, Dense) or data.has_gram or problem.count > 1 or data.n < 5 * _SCOUTS * data.m:
-        return None
-    if not any(term.folded and term.atom.degree == 1 for term in problem.penalties):
-        return None
-    if (sample := data.thinned(_SCOUTS * data.m)) is None:
-        return None
-    terms = tuple(
-        replace(term, strength=0.8 * term.strength) if term.budget is None else term for term in problem.terms
-    )
-    weaker, quiet = problem.changed(data=sample, terms=terms), replace(run, notes=set())
-    smooth = Quadratic.of(weaker)
-    point = minimise(weaker, smooth, smooth.origin, quiet)[0].points
+    data, quiet = problem.data, replace(run, notes=set())
+    smooth = Quadratic.of(sampled := problem.changed(data=sample))
+    point = minimise(sampled, smooth, smooth.origin, quiet)[0].points
     clear = np.abs(point[0]) * data.size > 2 * sample.sweep(point).slope_size[0] / sample.n**0.5
-    if 2 * clear.sum() > data.m:
-        return np.ones(data.m, dtype=bool)
+    if 4 * clear.sum() > data.m:
+        return None
+    point *= clear  # the rest is mostly the sample's noise
     smooth = replace(smooth, origin=point[0], slope=data.sweep(point).gradient)
-    return minimise(weaker, smooth, point[0], quiet)[0].points[0] != 0
+    point = minimise(sampled, smooth, point[0], quiet)[0].points
+    nearness = np.where(point != 0, np.inf, np.abs(smooth.gradient(point)) / (Separable.of(problem).weight + TINY))[0]
+    return nearness >= max(0.7, np.sort(nearness)[-min(np.count_nonzero(point) + 24, data.m)])
+
+
+def _on_rough_gram(problem: Problem, run: Run) -> Solution | None:
+    """For well-conditioned columns: solve on a single-precision Gram matrix, then again from the true gradient."""
+    data = problem.data
+    assert isinstance(data, Dense)
+    if not data.clearly_independent(np.flatnonzero(data.size)):
+        return None
+    smooth, moved = replace(Quadratic.of(problem), data=data.with_rough_gram()), 0.0
+    for _ in range(4):
+        solution, flatness = minimise(problem, smooth, smooth.origin, run)
+        point = solution.points
+        before, moved = moved, float(np.abs((point - smooth.origin) * data.size).max())
+        if flatness[0] <= 0 or moved**2 <= 1e-13 * before * np.abs(point * data.size).max():  # the next move, in effect
+            return solution
+        smooth = replace(smooth, origin=point[0], slope=data.sweep(point).gradient)
+    return None
 
 
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     fixed = [*coupled_ridges(problem), *(term for term in problem.terms if term.budget is not None)]
     if problem.count > 1 and any(len(term.strength) > 1 for term in fixed):
         return one_by_one(solve)(problem, start, run)
-    begin = np.zeros(problem.data.m) if start is None else resting(problem.member(0), start).points[0]
-    solution, flatness = minimise(problem, Quadratic.of(problem), begin, run, likely=_scouted(problem, run))
-    if problem.count > 1 and 0 < len(blank := np.flatnonzero(problem.data.response_size == 0)) < len(
-        problem.data.level
-    ):
+    data = problem.data
+    begin = np.zeros(data.m) if start is None else resting(problem.member(0), start).points[0]
+    likely = None
+    if (sample := _sample_for(problem)) is not None:
+        likely = _scouted(problem, sample, run)
+        if likely is None and (found := _on_rough_gram(problem, run)):
+            return found
+    solution, flatness = minimise(problem, Quadratic.of(problem), begin, run, likely=likely)
+    if problem.count > 1 and 0 < len(blank := np.flatnonzero(data.response_size == 0)) < len(data.level):
         solution.put(blank, solve(problem.take(blank), None, run))  # another target's rounding would be all they have
-    if flatness.min() < _REFINE or problem.data.precision.max() > 1e-8:
+    if flatness.min() < _REFINE or data.precision.max() > 1e-8:
         careful = needs_root(problem, flatness)
         for k in np.flatnonzero((careful | (flatness < _REFINE)) & (flatness >= 0)):
             if not run.clock.expired:

@@ -58,11 +58,14 @@ class Blocks:
         costs = [own.lower, own.upper, own.kink[None], own.weight, own.ridge, own.tilt]
         if (scale != 1).any():
             costs = [part * scale**power for part, power in zip(costs, (1, 1, 1, -1, -2, -1))]
-        # A column's force is measured against its penalty's strength, kept above the gradient's noise.
-        noise = (residual_size[:, None] + TINY) * (problem.data.extent / scale)
+        # A column's force is measured against its penalty's strength, kept above the gradient's noise. What is
+        # left on a column with no penalty is passed on to the others, so it gets a share of the weakest.
+        size = problem.data.extent / scale
+        noise = (residual_size[:, None] + TINY) * size
         strength = costs[3] + (self.radii / np.sqrt(self.sizes + TINY))[:, block] if self.groups else costs[3]
-        unit = np.minimum(strength + 1e-15 / enough * noise, noise + 1e-3 * strength)
-        costs.append(np.where(strength > 0, unit, 1e-2 * noise))
+        weakest = np.min(strength / size, axis=1, initial=np.inf, where=strength > 0, keepdims=True)
+        strength = np.where(strength > 0, strength, np.minimum(0.2 * weakest * size, 1e-2 * noise))
+        costs.append(np.minimum(strength + 1e-15 / enough * noise, noise + 1e-3 * strength))
         self.costs = tuple(map(for_kernel, costs))
 
     def columns(self, chosen: Array) -> Array:

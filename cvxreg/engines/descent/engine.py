@@ -48,7 +48,7 @@ class _Descent:
         assert smooth.data is not None
         self.data, self.smooth, self.solution, self.clock = smooth.data, smooth, solution, run.clock
         # The gap is first order in the force left on a column. At the default tolerance go on to rounding.
-        self.enough = run.tol / 2 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
+        self.enough = run.tol / 3 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
         self.blocks, self.count = Blocks(problem, smooth.scale, self.enough), problem.count
         self.working: WorkingSet | None = None
         self.whole = whole
@@ -119,7 +119,8 @@ def minimise(
 ) -> Solution:
     """Minimise `smooth` plus the problem's terms, each member from the ones before.
 
-    With `gain`, it is enough to cut the largest force to that share, as a Newton step needs. For `whole`, see `WorkingSet`.
+    With `gain`, it is enough to cut the largest force to that share, as a Newton step needs.
+    For `whole`, see `WorkingSet`.
     """
     solution = resting(problem, start)
     descent, members = _Descent(problem, smooth, solution, run, whole), np.arange(problem.count)

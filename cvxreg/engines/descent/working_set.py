@@ -26,6 +26,10 @@ _QUICK = 1e6  # entries times members that are swept too soon to be worth watchi
 
 
 class WorkingSet:
+    _table: Array
+    _grams: Array
+    _matrix: kernel.Matrix
+
     def __init__(
         self, data: Design, blocks: Blocks, chosen: Array, members: int, whole: WorkingSet | None = None
     ) -> None:
@@ -43,7 +47,7 @@ class WorkingSet:
             self._blocks[EDGE], places = np.append(0, np.cumsum(sizes)), np.flatnonzero(np.repeat(chosen, blocks.sizes))
             self._table, self._grams = whole._table.take(places, axis=1), whole._grams
             values = whole._matrix[2].reshape(-1, data.n).take(places, axis=0).ravel()
-            self._matrix: kernel.Matrix = np.arange(len(places)) * data.n, _NO_ROWS, values, False
+            self._matrix = np.arange(len(places)) * data.n, _NO_ROWS, values, False
         length = len(columns) + self._height + 2
         shapes = (5, length), (DEPTH, length), (DEPTH, len(columns)), (2 * DEPTH, DEPTH + 1), (5, LARGEST_GROUP)
         self._scratch = tuple(map(np.zeros, shapes))

@@ -57,8 +57,10 @@ def descend_stochastically(
 
     source = data.row_major() if shuffle and isinstance(data, Dense) else data
 
+    whole = data.matrix() if data.n * data.m <= _BLOCK else None  # small data makes many epochs
+
     def written_out(picked: Array) -> tuple[Array, Array, Array]:
-        rows = source.matrix(picked)
+        rows = source.matrix(picked) if whole is None else whole[picked]
         return (
             rows.toarray() - data.lean if data.sparse else np.ascontiguousarray(rows),
             data.response[0, picked],
