@@ -20,7 +20,11 @@ LAM = cr.Param("lam")
 def ours(call, s, *arguments, **keywords):
     def run(tol):
         fit = call(s.held, s.y, *arguments, sample_weight=s.weights, tol=tol, **keywords)
-        return fit.coef * s.units, fit.intercept
+        return (
+            (fit.coef * s.units, fit.intercept + fit.coef @ s.means)
+            if s.penalised is not w
+            else (fit.coef, fit.intercept)
+        )
 
     return run
 

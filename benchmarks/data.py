@@ -11,13 +11,14 @@ from cvxreg import w
 
 @dataclass(frozen=True)
 class Sample:
-    """cvxreg gets `held`. Under standardised penalties the peers get their columns ready scaled, by `units`."""
+    """cvxreg gets `held`. Under standardised penalties the peers get their columns ready centred and scaled."""
 
     held: Any
     for_peers: Any
     X: Any  # the peers' columns, in float64
     y: Any
     weights: Any
+    means: Any
     units: Any
     penalised: Any
     name: str
@@ -26,9 +27,12 @@ class Sample:
     def of(held, y, weights=None, standardised=False, name=""):
         X = held if sparse.issparse(held) else np.asarray(held, dtype=np.float64)
         if not standardised:
-            return Sample(held, held, X, y, weights, 1.0, w, name)
-        units = np.sqrt(np.average((X - np.average(X, axis=0, weights=weights)) ** 2, axis=0, weights=weights))
-        return Sample(held, held / units, X / units, y, weights, units, w.standardized(), name)
+            return Sample(held, held, X, y, weights, 0.0, 1.0, w, name)
+        means = np.average(X, axis=0, weights=weights)
+        units = np.sqrt(np.average((X - means) ** 2, axis=0, weights=weights))
+        scaled = (X - means) / units
+        for_peers = ((held - means) / units).astype(np.asarray(held).dtype)
+        return Sample(held, for_peers, scaled, y, weights, means, units, w.standardized(), name)
 
     def title(self, model):
         return f"{model}, {self.name}{' ' * bool(self.name)}{self.X.shape[0]:,} × {self.X.shape[1]:,}"

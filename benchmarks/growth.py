@@ -32,6 +32,7 @@ def calls(rows):
     custom = cr.Model(cr.squared() + strength * cr.custom(lambda v: cp.sum(cp.huber(v, 0.1)), w))
     series = np.cumsum(r.normal(size=rows)) / rows**0.5 + r.normal(size=rows)
     stepped = cr.Model(constraints=cr.l1(w.diff()) <= 3)
+    gentle = cr.Model(cr.squared() + cr.linf(w.diff()))
     return {
         "lasso": lambda: lasso.fit(X, y),
         "lasso, frame, weights, standardised": lambda: cr.Model(cr.squared() + strength * cr.l1(w.standardized())).fit(
@@ -48,9 +49,11 @@ def calls(rows):
         "rows/20 named constraints": lambda: named.fit(X, y),
         "norm2 budget": lambda: cr.Model(constraints=[cr.norm2(w) <= 1, w >= 0]).fit(X, y),
         "isotonic": lambda: cr.Model(constraints=w.diff() >= 0).fit(None, series),
+        "linf penalty on a series (through CVXPY)": lambda: gentle.fit(None, series),
+        "linf penalty on a series, plain CVXPY": lambda: gentle.to_cvxpy(None, series).solve(solver=cp.CLARABEL),
         "custom term (through CVXPY)": lambda: custom.fit(X, y),
         "custom term, plain CVXPY": lambda: custom.to_cvxpy(X, y).solve(solver=cp.CLARABEL),
-        "trend under a budget (through CVXPY)": lambda: stepped.fit(None, series),
+        "trend under a budget": lambda: stepped.fit(None, series),
         "trend under a budget, plain CVXPY": lambda: stepped.to_cvxpy(None, series).solve(solver=cp.CLARABEL),
     }
 

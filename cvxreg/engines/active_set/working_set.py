@@ -81,13 +81,14 @@ def minimise(
     screen, rounding = _screen(form, smooth), 1e-14 * smooth.scale
     chosen = np.zeros(0, dtype=np.intp)
     # Along a path a check of all columns is dear and a small working set cheap, so start with a larger one.
-    least_batch = _FIRST_BATCH if count == 1 or many_targets else int(np.clip(form.count // 50, _FIRST_BATCH, 350))
+    is_path = count > 1 and not many_targets
+    least_batch, growth = (int(np.clip(form.count // 50, _FIRST_BATCH, 350)), 0.67) if is_path else (_FIRST_BATCH, 1.0)
     while done < count and not run.clock.expired:
         members = slice(done, min(done + (1 if many_targets else _MEMBERS_PER_CHECK), count))
         if gradient is None:
             gradient = form.on_variables(smooth.gradient(form.points(values[None]), slice(done, done + 1)))
         moving = ~_at_rest(form, values, members)
-        batch = max(least_batch, int(moving.sum()) * (2 if count > 1 else 3) // 3)
+        batch = max(least_batch, int(growth * moving.sum()))
         if likely is not None:
             inside, likely = moving | np.append(likely, False)[form.column], None
         elif steepest is None:
