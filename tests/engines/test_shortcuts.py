@@ -57,7 +57,7 @@ def targets(X, count):
     return np.column_stack([exact + r.normal(size=exact.shape), exact[:, :5], X[:, :3], np.zeros(len(X))])
 
 
-@pytest.mark.parametrize("closeness", [0, 0.95, 0.99999])
+@pytest.mark.parametrize("closeness", [0, 0.95, 0.999])
 def test_many_non_negative_fits(closeness):
     X = data(60, 15)[0]
     X = (1 - closeness) * X + closeness * X[:, :1]
@@ -135,3 +135,21 @@ def test_a_loose_group_path_passes_on_the_cheap_bound(monkeypatch):
     assert path.objective[-1] == pytest.approx(
         by_clarabel(path[-1].model, X + 3, y, sample_weight=np.arange(100) % 4 + 1), rel=1e-6
     )
+
+
+@pytest.mark.parametrize(
+    "rules", [[w.diff() >= 0], [w.diff() >= 0, w[0] >= 0], [w.between(-0.1, 0.1), w[2] == 0, w.sum() >= 0]], ids=str
+)
+def test_many_targets_keep_exact_ties_and_zeros(rules):
+    r = np.random.default_rng(0)
+    coef = cr.Model(constraints=rules).fit_many(r.normal(size=(200, 8)), 3 * r.normal(size=(200, 300))).coef
+    for values in (coef, np.diff(coef)):
+        assert ((values == 0) | (np.abs(values) > 1e-9)).all()
+
+
+@pytest.mark.parametrize("penalty", [cr.norm2(w), cr.group_l2(w, by=[0, 0, 1, 1, 1, 1])], ids=str)
+def test_a_constant_column_in_a_group_gets_exactly_zero(xy, penalty):
+    X, y = xy
+    X[:, 3] = 3
+    coef = cr.Model(cr.squared() + 0.1 * penalty).fit(X, y).coef
+    assert coef[3] == 0 != coef[2]

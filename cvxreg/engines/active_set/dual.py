@@ -17,10 +17,14 @@ _QUICK = 1e8
 
 
 def applies(form: Polyhedral) -> bool:
-    """Whether the members differ in their targets alone, and no row has a kink."""
+    """Whether the members differ in their targets alone, and no row has a kink or ties two coefficients.
+
+    Rows hold only to rounding here, and a tie must be exact.
+    """
     shared = all(len(part) == 1 for part in (*form.costs, *form.row_costs))
     linear_rows = not (form.row_costs.weight.any() or form.row_costs.slope.any())
-    return shared and linear_rows and form.count == form.m and form.row_count <= 4 * form.m
+    small = form.count == form.m and form.row_count <= 4 * form.m
+    return shared and linear_rows and small and not (np.count_nonzero(form.matrix, axis=1) <= 2).any()
 
 
 def minimise(
@@ -52,7 +56,7 @@ def minimise(
     if m > _SMALL and broken.sum() > 0.4 * m * len(broken):  # in the end nearly all would be held
         return None
     multipliers, solved = np.zeros((len(values), k)), np.zeros(len(values), dtype=bool)
-    scratch = np.empty((m, m + k)), np.empty((6, m + k + 1)), np.empty(m + 2, dtype=np.intp)
+    scratch = np.empty((m, m + k)), np.empty((5, m + k + 1)), np.empty(m + 2, dtype=np.intp)
     given = compliance, form.matrix, form.offset, lower, upper, clock.stop
     solve = partial(dual_kernel.solve, *given, *scratch, values, multipliers, solved)
     solve() if len(values) * m**3 < _QUICK else clock.watch(solve)

@@ -10,7 +10,7 @@ import numpy as np
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.jit import vector_kernel
 
-LOWER, UPPER, SCALE, SPOT, PUSH, FORCE = range(6)  # rows of `work`
+HELD, SCALE, SPOT, PUSH, FORCE = range(5)  # rows of `work`; HELD is inf for a held variable, else 0
 
 
 @vector_kernel
@@ -40,13 +40,22 @@ def _hold(compliance: Array, moves: Array, t: int, v: int) -> bool:
 
 
 @vector_kernel
-def _most_broken(x: Array, work: Array) -> tuple[int, float]:
+def _most_broken(x: Array, lower: Array, upper: Array, work: Array) -> tuple[int, float]:
     """The variable that is furthest outside its limits, or nearest to one, and by how much."""
     worst, chosen = -np.inf, 0
     for v in range(len(x)):
-        outside = max(work[LOWER, v] - x[v], x[v] - work[UPPER, v]) * work[SCALE, v]
+        outside = max(lower[v] - x[v], x[v] - upper[v]) * work[SCALE, v] - work[HELD, v]
         chosen, worst = v if outside > worst else chosen, max(outside, worst)
     return chosen, worst
+
+
+@vector_kernel
+def _grazes_zero(x: Array, work: Array, m: int, noise: float) -> bool:
+    """Whether a coefficient that is not held is that near 0."""
+    near = 0
+    for j in range(m):
+        near += work[HELD, j] == 0 and abs(x[j]) * work[SCALE, j] <= noise
+    return near > 0
 
 
 @vector_kernel
@@ -82,7 +91,7 @@ def solve(
     """Each row of `values` comes as the free minimiser, and goes as the answer if it is `solved`.
 
     It is not if the holds are nearly dependent, if they go round in a cycle, or if a variable ends so near a
-    limit that rounding decides on which side.
+    limit, or a coefficient so near 0, that rounding decides on which side.
     """
     k, m = rows.shape
     for v in range(m + k):
@@ -90,20 +99,20 @@ def solve(
     for member in range(len(values)):
         x, count, queued, size = values[member], m - m, m - m, 0.0
         for v in range(m + k):
-            work[LOWER, v], work[UPPER, v], size = lower[v], upper[v], max(size, abs(x[v]) * work[SCALE, v])
+            work[HELD, v], size = 0.0, max(size, abs(x[v]) * work[SCALE, v])
         for _ in range(0 if stop[0] else 50 + 10 * m):
             if count == queued:
-                v, outside = _most_broken(x, work)
+                v, outside = _most_broken(x, lower, upper, work)
                 if outside > 0:
                     held[count], work[SPOT, count] = v, min(max(x[v], lower[v]), upper[v])
-                    work[LOWER, v], work[UPPER, v], queued = -np.inf, np.inf, queued + 1
+                    work[HELD, v], queued = np.inf, queued + 1
                 else:
                     first = _wrongly_held(lower, upper, moves, work, held, count)
                     if first < 0:
-                        solved[member] = outside < -1e-9 * size
+                        solved[member] = outside < -1e-9 * size and not _grazes_zero(x, work, m, 1e-12 * size)
                         break
                     # Let it go, and take up the later holds afresh.
-                    work[LOWER, held[first]], work[UPPER, held[first]] = lower[held[first]], upper[held[first]]
+                    work[HELD, held[first]] = 0.0
                     for t in range(first, count):
                         _add(x, -work[PUSH, t], moves[t])
                         held[t], work[SPOT, t] = held[t + 1], work[SPOT, t + 1]

@@ -59,7 +59,7 @@ class WorkingSet:
         kernel.block_grams(self._matrix, self._table, lengths, self._blocks, np.zeros(self._height + 2), self._grams)
         self._table[LENGTH] = lengths
         for size in np.unique(sizes[sizes > 1]):
-            self._rotate(np.flatnonzero(sizes == size), size)
+            self._rotate(np.flatnonzero(sizes == size), size, lengths * (data.size[self.columns] > 0))
 
     def _sparse(self, data: Sparse) -> kernel.Matrix:
         source, scales, roots = data.by_column, 1 / data.extent[self.columns], np.sqrt(data.row_weights)
@@ -84,12 +84,12 @@ class WorkingSet:
         self._height = values.shape[1]
         return np.arange(len(columns)) * self._height, _NO_ROWS, values.ravel(), not on_rows
 
-    def _rotate(self, groups: Array, size: int) -> None:
+    def _rotate(self, groups: Array, size: int, lengths: Array) -> None:
         """Replace these groups' Gram matrices by their axes, where nothing else in a group has a direction."""
         places = self._blocks[EDGE, groups, None] + np.arange(size)
         lower, upper, _, weight, ridge, *_ = (part[:, self.columns[places]] for part in self._all.costs)
-        lengths = self._table[LENGTH, places]
-        plain = lengths.max(axis=1) < 300 * lengths.min(axis=1)  # else the shorter columns drown in the rounding
+        # A far shorter column would drown in the others' rounding, and a constant one would lose its exact 0.
+        plain = lengths[places].max(axis=1) < 300 * lengths[places].min(axis=1)
         for holds in (np.isinf(lower), np.isinf(upper), weight == 0, ridge == ridge[:, :, :1]):
             plain &= holds.all(axis=(0, 2))
         entries = self._blocks[PLACE, groups[plain], None] + np.arange(size * size)
