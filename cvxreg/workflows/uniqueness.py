@@ -83,7 +83,8 @@ def _restrictions(problem: Problem, solved: Solved, columns: Array) -> tuple[Arr
         if term.budget is not None:
             if problem.limits[0, term.budget] == 0:
                 kept.append(matrix)
-            spending[term.budget] += term.strength[0] * (np.sign(z) * ~at_kink) @ matrix
+            opening = 0.0 if term.folded else np.sign(solution.terms[position][0])  # the side a kink may be left on
+            spending[term.budget] += term.strength[0] * np.where(at_kink, opening, np.sign(z)) @ matrix
         if not term.folded:
             term.map.add_adjoint(-(v := solution.terms[position]), force)
             loaded = (

@@ -128,3 +128,11 @@ def test_more_donors_than_periods():
     donors, model = np.random.default_rng(0).normal(size=(5, 30)), cr.Model(constraints=cr.simplex(w), intercept=False)
     assert len(model.fit(donors, donors.mean(axis=1)).not_unique) == 30
     assert model.fit(donors, np.full(5, 9.0)).not_unique == ()
+
+
+@pytest.mark.parametrize("engine", ["banded", "active_set"])
+def test_a_gap_in_a_step_is_not_unique_under_a_budget(engine):
+    """Any value between the two levels spends the same."""
+    model = cr.Model(constraints=cr.l1(w.diff()) <= 1)
+    fit = model.fit(None, [0.0, 0.0, 9.0, 3.0, 3.0], sample_weight=[1, 1, 0, 1, 1], engine=engine)
+    assert fit.not_unique == ("x2",)

@@ -120,7 +120,7 @@ def _scouted(problem: Problem, sample: Dense, run: Run) -> Array | None:
     smooth = replace(smooth, origin=point[0], slope=data.sweep(point).gradient)
     point = minimise(sampled, smooth, point[0], quiet)[0].points
     nearness = np.where(point != 0, np.inf, np.abs(smooth.gradient(point)) / (Separable.of(problem).weight + TINY))[0]
-    return nearness >= max(0.7, np.sort(nearness)[-min(np.count_nonzero(point) + 24, data.m)])
+    return nearness >= max(0.7, np.sort(nearness)[max(int(np.sum(point == 0)) - 24, 0)])
 
 
 def _on_rough_gram(problem: Problem, run: Run) -> Solution | None:
