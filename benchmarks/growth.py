@@ -49,10 +49,12 @@ def calls(rows):
         "rows/20 named constraints": lambda: named.fit(X, y),
         "norm2 budget": lambda: cr.Model(constraints=[cr.norm2(w) <= 1, w >= 0]).fit(X, y),
         "isotonic": lambda: cr.Model(constraints=w.diff() >= 0).fit(None, series),
-        "linf penalty on a series (through CVXPY)": lambda: gentle.fit(None, series),
+        "linf penalty on a series": lambda: gentle.fit(None, series),
         "linf penalty on a series, plain CVXPY": lambda: gentle.to_cvxpy(None, series).solve(solver=cp.CLARABEL),
         "custom term (through CVXPY)": lambda: custom.fit(X, y),
         "custom term, plain CVXPY": lambda: custom.to_cvxpy(X, y).solve(solver=cp.CLARABEL),
+        "custom term, 10 columns (through CVXPY)": lambda: custom.fit(X[:, :10], y),
+        "custom term, 10 columns, plain CVXPY": lambda: custom.to_cvxpy(X[:, :10], y).solve(solver=cp.CLARABEL),
         "trend under a budget": lambda: stepped.fit(None, series),
         "trend under a budget, plain CVXPY": lambda: stepped.to_cvxpy(None, series).solve(solver=cp.CLARABEL),
     }

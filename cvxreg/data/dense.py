@@ -1,4 +1,4 @@
-"""A dense matrix of any dtype and layout. It is read in blocks of rows and never copied whole."""
+"""A dense matrix of any dtype and layout. A large one is read in blocks of rows, where it lies."""
 
 from __future__ import annotations
 

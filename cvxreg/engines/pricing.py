@@ -14,6 +14,7 @@ import numpy as np
 from cvxreg.engines.active_set.engine import ACTIVE_SET
 from cvxreg.engines.banded.engine import BANDED
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
+from cvxreg.engines.conic.engine import CONIC
 from cvxreg.engines.descent.engine import DESCENT
 from cvxreg.engines.newton import NEWTON
 from cvxreg.engines.quantile import QUANTILE
@@ -86,7 +87,7 @@ class _Search:
 
 
 def _engine_for(problem: Problem) -> Engine:
-    return next(engine for engine in _QUICK_ENGINES if not engine.declines(problem) and engine.suits(problem))
+    return next((engine for engine in _QUICK_ENGINES if not engine.declines(problem) and engine.suits(problem)), CONIC)
 
 
 def _declines(problem: Problem) -> str | None:
@@ -97,8 +98,7 @@ def _declines(problem: Problem) -> str | None:
     sizes = [problem.limits, *(problem.terms[i].strength for i in search.own)]
     if not all(((size > 0) & (size < np.inf)).all() for size in sizes):
         return "its limit and strength must be positive and finite"
-    priced = search.priced(1.0)
-    if any(not engine.declines(priced) and engine.suits(priced) for engine in _QUICK_ENGINES):
+    if _engine_for(search.priced(1.0)) is not CONIC:
         return None
     return "with that term as a penalty, no quick engine takes the rest"
 

@@ -164,6 +164,7 @@ SERIES_MODELS = {
     "trend budget": (0, [cr.l1(w.diff(2)) + 0.001 * cr.l1(w) <= 1, w <= 1.5]),
     "slack budget": (0.01 * cr.l1(w.diff()), [cr.l1(w.diff()) <= 1e4]),
     "slope limit": (0, [2 * cr.linf(w.diff()) <= 0.02]),
+    "steepest slope": (3 * cr.linf(w.diff()), [w <= 1.5]),
     "fixed mean": (0.1 * cr.l1(w.diff(2)), [w.sum() == 0]),
 }
 

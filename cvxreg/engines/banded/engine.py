@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from cvxreg.engines.banded.saddle import WIDEST, Saddle, long_rows
@@ -17,8 +20,10 @@ _TINY_DIAGONAL = 1e-30
 
 
 def _declines(problem: Problem) -> str | None:
-    if not problem.data.diagonal or not problem.is_qp or any(isinstance(t.atom, Linf) for t in problem.penalties):
-        return "it takes only X=None with l1, ridge and linear constraints"
+    if not problem.data.diagonal or not problem.is_qp:
+        return "it takes only X=None with l1, linf, ridge and linear constraints"
+    if (levels := sum(isinstance(term.atom, Linf) for term in problem.penalties)) and levels + problem.budgets > 1:
+        return "it takes at most one linf penalty, and then no budget"
     budgeted = [term for term in problem.terms if term.budget is not None]
     simple = len(budgeted) == 1 or all(isinstance(term.atom, L1) for term in budgeted)
     sizes = np.concatenate([problem.limits.ravel(), *(term.strength for term in budgeted)])
@@ -30,11 +35,27 @@ def _declines(problem: Problem) -> str | None:
     return None
 
 
-def _residuals(saddle: Saddle, x: Array, v: Array) -> tuple[Array, Array]:
+def _residuals(saddle: Saddle, x: Array, v: Array, level: float) -> tuple[Array, Array]:
     return (
         saddle.curvature * x + saddle.slope + saddle.transposed @ v,
-        saddle.matrix @ x - saddle.centre - saddle.softness * v,
+        saddle.matrix @ x - saddle.centre - saddle.softness * v + (level * saddle.leaning if level else 0.0),
     )
+
+
+def _with_level(
+    saddle: Saddle, solve: Callable[..., Any], rows: Array | bool
+) -> Callable[..., tuple[Array, Array, float]]:
+    """`solve`, from the multipliers `v`, with the change in the level at which these rows' pull pays for it."""
+    if not saddle.level_cost:
+        return lambda v, *right: (*solve(*right), 0.0)
+    per_x, per_v = solve(np.zeros(len(saddle.slope)), -saddle.leaning * rows)
+
+    def solve_all(v: Array, *right: Array) -> tuple[Array, Array, float]:
+        dx, dv = solve(*right)
+        change = -(saddle.level_cost + saddle.leaning @ (v + dv * rows)) / (saddle.leaning @ (per_v * rows))
+        return dx + change * per_x, dv + change * per_v, change
+
+    return solve_all
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
@@ -60,9 +81,9 @@ def _interior_point(saddle: Saddle, run: Run) -> Solution:
     push = max(1.0, float(np.abs(saddle.centre).mean()) if count else 1.0) / np.maximum(room, 1e-3)
     top = np.where(saddle.curvature > 0, saddle.curvature, 1e-13)
     marks, at_end, idle = [(np.inf, room / push)], np.zeros(len(row), dtype=bool), 0
-    last = x, v, saddle.centre, 1.0
+    last, level = (x, v, saddle.centre, 1.0), 0.0
     for iteration in range(300):
-        dual, z = _residuals(saddle, x, v)
+        dual, z = _residuals(saddle, x, v, level)
         mean, idle = room @ push / max(len(row), 1), idle + 1
         if mean < marks[-1][0] / 10:
             # Of each pair, the one that falls faster is the one that ends at zero (Tapia's indicator).
@@ -71,7 +92,7 @@ def _interior_point(saddle: Saddle, run: Run) -> Solution:
         near = iteration and mean < 1e-9 and np.abs(z - np.bincount(row, sign * push, count)).max(initial=0) < 1e-7
         # Dependent tight rows have no unique multipliers, and need more damping than long smooth stretches allow.
         for damping in (1e-20, 1e-11) if near and (idle == 0 or not len(row)) else ():
-            if exact := _on_face(saddle, system, x, v, last[3], np.bincount(row, sign * at_end, count), damping):
+            if exact := _on_face(saddle, system, x, v, last[3], level, np.bincount(row, sign * at_end, count), damping):
                 return exact
         if (near and (mean < 1e-17 or idle > 4)) or run.clock.expired or not mean < 1e100:
             break
@@ -83,9 +104,10 @@ def _interior_point(saddle: Saddle, run: Run) -> Solution:
             drag = np.bincount(row, sign * ratio * widening, count) / stiffness
             slip, (per_x, per_v) = widening - sign * drag[row], solve(-(saddle.transposed @ drag), np.zeros(count))
             pivot = ratio @ slip**2 - drag @ (saddle.matrix @ per_x)
+        step = _with_level(saddle, solve, True)
         target: Array | float = 0.0
         for correcting in (False, True):
-            dx, dv = solve(-dual, np.bincount(row, sign * target / room, count) - z)
+            dx, dv, d_level = step(v, -dual, np.bincount(row, sign * target / room, count) - z)
             d_room = -sign * dv[row]
             if budget:
                 d_price = (slip @ (target / room) + drag @ (saddle.matrix @ dx + z) - saddle.limit) / pivot
@@ -104,12 +126,13 @@ def _interior_point(saddle: Saddle, run: Run) -> Solution:
         if not np.isfinite(dx).all():
             break
         x, v, room, push = x + length * dx, v + length * dv, room + length * d_room, push + length * d_push
+        level += length * d_level
     (x, v, z, price), loose = last, np.bincount(row, at_end * sign**2, count) > 0  # later steps only added noise
     return saddle.solution(x, v, price, ~loose & (saddle.softness == 0) & (np.abs(z) < 1e-8))
 
 
 def _on_face(
-    saddle: Saddle, system: System, x: Array, v: Array, price: float, side: Array, damping: float
+    saddle: Saddle, system: System, x: Array, v: Array, price: float, level: float, side: Array, damping: float
 ) -> Solution | None:
     """Hold multipliers at their low (`side` −1) or high (1) ends and make the other rows exact, the budget too.
 
@@ -122,17 +145,18 @@ def _on_face(
         trial_x, trial_v = x, np.where(free, v, np.where(side > 0, high, low))
         drag = np.where(saddle.priced, side * saddle.high, 0.0)
         per_x, per_v = solve(-(saddle.transposed @ drag), np.zeros(len(v))) if saddle.limit else (x, v)
+        step = _with_level(saddle, solve, free)
         for _ in range(3):
-            dual, z = _residuals(saddle, trial_x, trial_v)
-            dx, dv = solve(-dual, -z * free)
+            dual, z = _residuals(saddle, trial_x, trial_v, level)
+            dx, dv, d_level = step(trial_v, -dual, -z * free)
             if saddle.limit:
                 d_price = (saddle.limit - drag @ (z + saddle.matrix @ dx)) / (drag @ (saddle.matrix @ per_x))
                 dx, dv, price = dx + d_price * per_x, dv + d_price * per_v, price + d_price
                 trial_v = trial_v + d_price * drag
-            trial_x, trial_v = trial_x + dx, trial_v + dv * free
-        if not price > 0:
+            trial_x, trial_v, level = trial_x + dx, trial_v + dv * free, level + d_level
+        if not (price > 0 and np.isfinite(level)):
             break
-        (dual, z), (low, high) = _residuals(saddle, trial_x, trial_v), saddle.ends(price)
+        (dual, z), (low, high) = _residuals(saddle, trial_x, trial_v, level), saddle.ends(price)
         noise = 1e-14 * (1 + np.abs(trial_x).max())
         beyond = free & (np.maximum(trial_v - high, low - trial_v) > 1e-14 * (1 + np.abs(trial_v)))
         pulled_in = side * z < -noise

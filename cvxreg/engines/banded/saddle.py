@@ -4,6 +4,7 @@
 
 An L1 row has both ends of `v` finite, an inequality one, an equality or a ridge row none. Under an L1 budget
 the ends are multiplied by its price, which is one more variable to maximise over, at the cost `price × limit`.
+Under an linf penalty its rows get `level × leaning`, and the level is one more to minimise over, at `level_cost`.
 """
 
 from __future__ import annotations
@@ -71,11 +72,16 @@ class Saddle:
         ):
             add(target, matrix, np.isfinite(upper), upper, np.where(lower == upper, -np.inf, 0.0), np.inf)
             add(target, matrix, np.isfinite(lower) & (lower != upper), lower, -np.inf, 0.0)
-        priced: list[int] = []
+        priced, leaning, self.level_cost = list[int](), dict[int, float](), 0.0
         for position, term in enumerate(problem.terms):
             strength, everything = float(term.strength[0]), np.ones(len(term.map), dtype=bool)
-            if term.budget is not None and isinstance(term.atom, Linf):
-                reach, centre = float(problem.limits[0, term.budget]) / strength, -term.map.offset
+            if isinstance(term.atom, Linf) and strength > 0:
+                reach, centre = 0.0 if term.budget is None else problem.limits[0, 0] / strength, -term.map.offset
+                if term.budget is None:
+                    leaning, self.level_cost = (
+                        {len(self._parts): -1.0, len(self._parts) + 1: 1.0},
+                        strength / self.force,
+                    )
                 add(position, term.map.csr, everything, centre + reach, 0.0, np.inf)
                 add(position, term.map.csr, everything, centre - reach, -np.inf, 0.0)
             elif strength > 0 and (not term.folded if term.budget is None else with_budget):
@@ -98,7 +104,9 @@ class Saddle:
         self.typical = max(data.n / 10, 1.0) ** np.where(
             long_rows(matrix), 0, np.clip(np.diff(matrix.indptr) - 1, 0, 3)
         )
-        self.priced = np.repeat(np.isin(np.arange(len(self._parts)), priced), [len(part[1]) for part in self._parts])
+        counts = [len(part[1]) for part in self._parts]
+        self.priced = np.repeat(np.isin(np.arange(len(counts)), priced), counts)
+        self.leaning = np.repeat([leaning.get(k, 0.0) for k in range(len(counts))], counts) / self.lengths
         self.price_unit = self.limit = 0.0
         if priced:
             self.price_unit = float(self.typical[self.priced].mean() / self.high[self.priced].mean())
@@ -114,6 +122,7 @@ class Saddle:
         problem, matrix = self.problem, self.raw_matrix
         point, v = self.origin + self.unit * x, v * self.force / self.lengths
         point[np.abs(point) <= 1e-14 * self.unit] = 0  # noise about 0 would break a row that compares it to 0
+        tight = tight & (self.leaning == 0)  # those rows meet the level, not their centre
         counts, first = np.diff(matrix.indptr), np.minimum(matrix.indptr[:-1], max(matrix.nnz - 2, 0))
         joined = np.zeros(len(point), dtype=bool)
         if (pairs := first[tight & (counts == 2) & (self.raw_centre == 0)]).size:
@@ -137,6 +146,6 @@ class Saddle:
                 solution.terms[target][0] += part
         solution.prices[:] = price * self.price_unit
         for position, term in enumerate(problem.terms):
-            if isinstance(term.atom, Linf):
+            if isinstance(term.atom, Linf) and term.budget is not None:
                 solution.prices[0, term.budget] = np.abs(solution.terms[position]).sum() / term.strength[0]
         return solution
