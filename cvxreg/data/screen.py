@@ -9,7 +9,7 @@ from cvxreg.runtime.arrays import TINY, Array
 from cvxreg.runtime.threads import even_spans, shared_out
 
 _ROWS = 512
-_ERROR = 1e-6  # of a product of two unit vectors over so many rows: several times the largest that occurs
+_ERROR = 1e-6  # allowed in a product of two unit vectors; nearly parallel ones err by up to about 6e-7
 
 
 class Screen:

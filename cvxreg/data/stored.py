@@ -15,7 +15,7 @@ from cvxreg.data.exact import exact_sum
 from cvxreg.data.factor import Factor, triangle_of
 from cvxreg.data.inputs import Rows, require_finite
 from cvxreg.language.loss import Loss
-from cvxreg.runtime.arrays import BLOCK, Array, times
+from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix, times
 from cvxreg.runtime.limits import require_memory
 from cvxreg.runtime.threads import shared_out, spans
 
@@ -214,15 +214,13 @@ class Stored(Design):
                 return self._part_of_gram(columns)
             require_memory(4 * self.m**2, f"The Gram matrix of {self.p:,} columns", "Use fewer, or an l1 penalty.")
             self._gram = self._gram_of(None)
-        return self._gram if columns is None else self._gram.take(columns, axis=0).take(columns, axis=1)
+        return self._gram if columns is None else submatrix(self._gram, columns)
 
     def _part_of_gram(self, columns: Array) -> Array:
         """The last part is kept: the checks on an answer ask for columns that its engine has just used."""
         known, gram = self._part or (columns[:0], np.zeros((0, 0)))
-        places = np.full(self.m, -1)
-        places[known] = np.arange(len(known))
-        if (places := places[columns]).min(initial=0) >= 0:
-            return gram.take(places, axis=0).take(places, axis=1)
+        if (places := places_in(known, columns, self.m)).min(initial=0) >= 0:
+            return submatrix(gram, places)
         self._part = columns.copy(), (gram := self._gram_of(columns))
         return gram
 

@@ -22,7 +22,7 @@ def radius(problem: Problem) -> Array:
     if len(problem.bounds) and 0 < len(rows) <= _FEW_ROWS:
         # If a·x <= c and each a_j·x_j has a least value, none can rise by more than c less their sum.
         a = rows.map.dense
-        ends = a * [lower[:1], upper[:1]] if len(result) == 1 else a * [lower.min(0)[None], upper.max(0)[None]]
+        ends = a * [lower.min(axis=0, keepdims=True), upper.max(axis=0, keepdims=True)]
         ends[:, a == 0] = 0
         ends.sort(axis=0)
         least, most = ends.sum(axis=2)

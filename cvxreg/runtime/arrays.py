@@ -46,3 +46,15 @@ def times(matrix: Any, vectors: Array, by_column: bool) -> Array:
 def for_kernel(values: Array) -> Array:
     """Contiguous and writable, as a copy if need be: Numba compiles anew for each other kind of array."""
     return values if values.flags.c_contiguous and values.flags.writeable else values.copy()
+
+
+def submatrix(square: Array, indices: Array) -> Array:
+    """These rows and columns."""
+    return square.take(indices, axis=0).take(indices, axis=1)
+
+
+def places_in(known: Array, wanted: Array, count: int) -> Array:
+    """Where each wanted index stands among the known ones, or −1. All are below `count`."""
+    places = np.full(count, -1)
+    places[known] = np.arange(len(known))
+    return places[wanted]

@@ -32,6 +32,10 @@ class Clock:
     def cancel(self) -> None:
         self.stop[0] = 1
 
+    def run(self, work: Callable[[], Result], *, quick: bool) -> Result:
+        """`watch`, unless the work ends too soon to be worth another thread."""
+        return work() if quick else self.watch(work)
+
     def watch(self, work: Callable[[], Result], *, abandon: bool = False) -> Result:
         """Run compiled code in a thread, so that this one can hear Ctrl-C and see time run out.
 

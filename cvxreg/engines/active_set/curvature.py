@@ -7,7 +7,7 @@ import numpy as np
 from cvxreg.data.dense import Dense
 from cvxreg.engines.active_set.polyhedral import Polyhedral
 from cvxreg.engines.quadratic import Quadratic
-from cvxreg.runtime.arrays import BLOCK, Array
+from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix
 from cvxreg.runtime.threads import even_spans, shared_out
 
 
@@ -32,7 +32,7 @@ class Curvature:
         matrix = np.zeros((len(columns),) * 2) if data is None else self._gram_of(columns)
         if rows is not None:
             matrix = matrix + (rows.T @ rows).toarray()
-        return matrix if places is None else np.pad(matrix, (0, 1)).take(places, axis=0).take(places, axis=1)
+        return matrix if places is None else submatrix(np.pad(matrix, (0, 1)), places)
 
     def fitted(self, chosen: Array, values: Array) -> Array:
         """`√S·Z·x` for points that are 0 but on the last columns asked for, from those if they were kept."""
@@ -55,9 +55,7 @@ class Curvature:
             data.gram()
             return data.gram(columns)
         # Reuse the entries of the columns that stay.
-        slots = np.full(data.m, -1)
-        slots[self._columns] = np.arange(len(self._columns))
-        slots = slots[columns]
+        slots = places_in(self._columns, columns, data.m)
         new = np.flatnonzero(slots < 0)
         if len(new) == len(columns):
             block = data.transposed(columns)

@@ -59,5 +59,5 @@ def minimise(
     scratch = np.empty((m, m + k)), np.empty((5, m + k + 1)), np.empty(m + 2, dtype=np.intp)
     given = compliance, form.matrix, form.offset, lower, upper, clock.stop
     solve = partial(dual_kernel.solve, *given, *scratch, values, multipliers, solved)
-    solve() if len(values) * m**3 < _QUICK else clock.watch(solve)
+    clock.run(solve, quick=len(values) * m**3 < _QUICK)
     return values[:, :m], multipliers, solved & ~kinked

@@ -60,10 +60,7 @@ class Subproblems:
         smooth = origin[picked], np.ascontiguousarray(gradients[:, picked]), of_members(self._smooth.scale, members)
         problem = matrix, self.curvature.is_root, *smooth, rows, offset, costs, max(map(len, fixed)) > 1, lengths, sizes
         solve = partial(kernel.solve, *problem, start[picked], self._clock.stop, *scratch, *outcome)
-        if (m + k) ** 2 * (m + count) < _QUICK:
-            solve()
-        else:
-            self._clock.watch(solve)
+        self._clock.run(solve, quick=(m + k) ** 2 * (m + count) < _QUICK)
         return outcome
 
     def from_free_minimiser(self, gradients: Array) -> tuple[Outcome, Array] | None:
@@ -81,11 +78,8 @@ class Subproblems:
 
     def all_at_once(self, start: Array) -> Outcome:
         form, smooth = self._form, self._smooth
-        gradients, everything, origin = (
-            form.on_variables(smooth.at_origin),
-            np.arange(form.count),
-            form.lift(smooth.origin),
-        )
+        gradients, origin = form.on_variables(smooth.at_origin), form.lift(smooth.origin)
+        everything = np.arange(form.count)
         many = len(gradients) >= _MANY_TARGETS and not form.costs.weight.any()
         if not (many and (found := self.from_free_minimiser(gradients))):
             return self.solve(everything, np.arange(form.problem.count), start, origin, gradients)

@@ -17,7 +17,7 @@ from cvxreg.engines.descent import kernel
 from cvxreg.engines.descent.blocks import LARGEST_GROUP, Blocks
 from cvxreg.engines.descent.compressed import copy_columns
 from cvxreg.engines.descent.kernel import DEPTH, EDGE, LEAN, LENGTH, MASS, MEAN, NUMBER, PLACE, ROTATED, STIFFNESS
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import Array, submatrix
 from cvxreg.runtime.limits import Clock
 
 _NO_ROWS = np.zeros(0, np.uint32)
@@ -76,9 +76,7 @@ class WorkingSet:
         if on_rows := data.n < 1.5 * len(columns) or (len(columns) > _MOST_IN_GRAM * members and not data.has_gram):
             values = data.transposed(columns, np.float32, scales)
         elif data.has_gram or (members > 1 and data.m < min(3 * len(columns), data.n)):
-            values = (data.gram().take(columns, axis=0).take(columns, axis=1) * scales * scales[:, None]).astype(
-                np.float32
-            )
+            values = (submatrix(data.gram(), columns) * scales * scales[:, None]).astype(np.float32)
         else:
             values = data.rough_gram(columns, scales)
         self._height = values.shape[1]
@@ -103,10 +101,6 @@ class WorkingSet:
         reached, slopes = points.take(self.columns, axis=1), gradients.take(self.columns, axis=1)
         own = (self._matrix, self.columns, self._table, self._blocks, self._grams, self._all.costs, self._all.radii)
         solve = partial(kernel.descend, *own, members, slopes, reached, goals, sweeps, clock.stop, self._scratch)
-        taken = (
-            solve()
-            if min(len(self._matrix[2]), len(self.columns) * self._height) * len(members) < _QUICK
-            else clock.watch(solve)
-        )
+        taken = clock.run(solve, quick=len(self._matrix[2]) * len(members) < _QUICK)
         points[-len(members) :, self.columns] = reached[-len(members) :]
         return taken
