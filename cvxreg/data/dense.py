@@ -79,7 +79,8 @@ class Dense(Stored):
         if not with_gram:
             return offset, cross, squares
         if view.as_it_is is not None and self.weights is None:
-            return offset, cross, view.as_it_is.T @ view.as_it_is / self.n
+            squares = view.as_it_is.T @ view.as_it_is
+            return offset, cross, np.multiply(squares, 1 / self.n, out=squares)
         return offset, cross, *_square(view.written_out(None, np.sqrt(weights), np.ones(self.p), np.float64))
 
     def _survey(self, with_gram: bool) -> None:
@@ -107,10 +108,9 @@ class Dense(Stored):
 
     def _gram_from(self, squares: Array, offset: Array, move: Array) -> Array:
         """Z's Gram matrix, from that of columns which have the means `offset` and are Z's less `move`."""
-        gram, means = np.ones((self.m, self.m)), offset + move
-        gram[: self.p, : self.p] = squares - offset[:, None] * offset + means[:, None] * means
-        if self.setup.intercept:
-            gram[-1, :-1] = gram[:-1, -1] = means
+        means, offset = self._with_intercept(offset + move, 1.0), self._with_intercept(offset, 0.0)
+        gram = np.array([means, offset]).T @ np.array([means, -offset])
+        gram[: self.p, : self.p] += squares
         if self._flat.size:
             gram[self._flat] = gram[:, self._flat] = 0
         return gram

@@ -40,7 +40,9 @@ class Factor:
         links = np.zeros((basic.size, dependent.size))
         if not basic.size:
             return Factor(gram, basic, dependent, links, 1.0)
-        triangle, failed = lapack.dpotrf((gram / size / size[:, None]).T, overwrite_a=True)
+        scaled = gram * (1 / size)
+        scaled *= 1 / size[:, None]
+        triangle, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
         smallest = 0.0 if failed else lapack.dpocon(triangle, 1.0)[0]  # about the least eigenvalue
         if smallest < max(least_rcond, 16 * float((noise / size).max()) ** 2):
             return None

@@ -49,8 +49,12 @@ def for_kernel(values: Array) -> Array:
 
 
 def submatrix(square: Array, indices: Array) -> Array:
-    """These rows and columns."""
-    return square.take(indices, axis=0).take(indices, axis=1)
+    """These rows and columns, by way of a few rows at a time that stay in cache."""
+    result, step = np.empty((len(indices), len(indices)), square.dtype), BLOCK // (4 * len(square) + 1) + 1
+    for start in range(0, len(indices), step):
+        rows = slice(start, start + step)
+        square.take(indices[rows], axis=0).take(indices, axis=1, out=result[rows], mode="wrap")
+    return result
 
 
 def places_in(known: Array, wanted: Array, count: int) -> Array:

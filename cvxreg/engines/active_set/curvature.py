@@ -6,6 +6,7 @@ import numpy as np
 
 from cvxreg.data.dense import Dense
 from cvxreg.engines.active_set.polyhedral import Polyhedral
+from cvxreg.engines.active_set.working_kernels import merge_gram
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix
 from cvxreg.runtime.threads import even_spans, shared_out
@@ -34,6 +35,13 @@ class Curvature:
             matrix = matrix + (rows.T @ rows).toarray()
         return matrix if places is None else submatrix(np.pad(matrix, (0, 1)), places)
 
+    def is_cheaper_whole(self, count: int) -> bool:
+        """Whether a working set has grown so large that the whole Gram matrix would now cost less than going on."""
+        data = self._smooth.data
+        if self.is_root or not isinstance(data, Dense) or data.n <= data.m:
+            return False
+        return count * (4 if data.n * data.m > 2**20 and data.n <= 50 * data.m else 2) > self._form.count
+
     def fitted(self, chosen: Array, values: Array) -> Array:
         """`√S·Z·x` for points that are 0 but on the last columns asked for, from those if they were kept."""
         data = self._smooth.data
@@ -50,11 +58,10 @@ class Curvature:
         if data.n > 50 * data.m and self._rounds < 2:  # too tall to keep the columns
             self._rounds += 1
             return data.gram(columns)
-        large = 4 * len(columns) > data.m and data.n * data.m > 2**21
-        if data.n > data.m and (large or 2 * len(columns) > data.m):
-            data.gram()
-            return data.gram(columns)
-        # Reuse the entries of the columns that stay.
+        return self._renewed(data, columns)
+
+    def _renewed(self, data: Dense, columns: Array) -> Array:
+        """With the entries of the columns that stay."""
         slots = places_in(self._columns, columns, data.m)
         new = np.flatnonzero(slots < 0)
         if len(new) == len(columns):
@@ -63,12 +70,13 @@ class Curvature:
         else:
             block, gram = self._block.take(slots, axis=0), np.empty((len(columns),) * 2)
             block[new] = fresh = data.transposed(columns[new])
+            slots[new], products = -1 - np.arange(len(new)), np.empty((len(new), len(columns)))
 
-            def fill(part: slice) -> None:
-                gram[part] = self._gram.take(slots[part], axis=0).take(slots, axis=1)
-                gram[part, new] = block[part] @ fresh.T
+            def multiply(part: slice) -> None:
+                np.matmul(fresh, block[part].T, out=products[:, part])
 
-            shared_out(fill, even_spans(len(columns), max(4 * BLOCK // (len(columns) + data.n), 100)))
-            gram[new] = gram[:, new].T
+            parts = even_spans(len(columns), max(4 * BLOCK // (len(columns) + data.n), 100))
+            shared_out(multiply, parts)
+            shared_out(lambda part: merge_gram(self._gram, slots, new, products, part.start, gram[part]), parts)
         self._columns, self._block, self._gram = columns, block, gram
         return gram

@@ -1,4 +1,4 @@
-"""The other end to start from: the free minimiser. It is quicker where few limits bind or many targets share X."""
+"""The other end to start from: the free minimiser. It is quicker where many targets share X."""
 
 from __future__ import annotations
 
@@ -17,24 +17,20 @@ _QUICK = 1e8
 
 
 def applies(form: Polyhedral) -> bool:
-    """Whether the members differ in their targets alone, and no row has a kink or ties two coefficients.
+    """Whether the members differ in their targets alone, nothing has a kink, and no row ties two coefficients.
 
     Rows hold only to rounding here, and a tie must be exact.
     """
     shared = all(len(part) == 1 for part in (*form.costs, *form.row_costs))
-    linear_rows = not (form.row_costs.weight.any() or form.row_costs.slope.any())
-    small = form.count == form.m and form.row_count <= 4 * form.m
-    return shared and linear_rows and small and not (np.count_nonzero(form.matrix, axis=1) <= 2).any()
+    linear = not (form.costs.weight.any() or form.row_costs.weight.any() or form.row_costs.slope.any())
+    small = form.count == form.m <= form.problem.data.n and form.row_count <= 4 * form.m
+    return shared and linear and small and not (np.count_nonzero(form.matrix, axis=1) <= 2).any()
 
 
 def minimise(
     form: Polyhedral, gram: Array, origin: Array, gradients: Array, clock: Clock
 ) -> tuple[Array, Array, Array] | None:
-    """(points, the rows' multipliers, which members are solved), or None where this way would be slow or inexact.
-
-    A coefficient with a kink is kept to the side on which the free minimiser has it. That makes the first
-    member's point a good start, and no more.
-    """
+    """(points, the rows' multipliers, which members are solved), or None where this way would be slow or inexact."""
     from cvxreg.engines.active_set import dual_kernel
 
     m, k, costs = form.m, form.row_count, form.costs
@@ -43,12 +39,6 @@ def minimise(
         return None
     lower, upper = np.append(costs.lower, form.row_costs.lower), np.append(costs.upper, form.row_costs.upper)
     slope = costs.slope[0] + costs.ridge[0] * origin
-    if kinked := costs.weight.any():
-        kink = np.clip(costs.kink[0], lower[:m], upper[:m])
-        above = origin - factor.solve(gradients[:1] + slope)[0] >= kink
-        np.copyto(lower[:m], kink, where=above & (costs.weight[0] > 0))
-        np.copyto(upper[:m], kink, where=~above & (costs.weight[0] > 0))
-        slope = slope + np.where(above, costs.weight[0], -costs.weight[0])
     roots = factor.whiten(np.vstack([np.eye(m), form.matrix]))
     compliance = roots @ roots.T
     values = np.append(origin, form.matrix @ origin + form.offset) - (gradients + slope) @ compliance[:m]
@@ -60,4 +50,4 @@ def minimise(
     given = compliance, form.matrix, form.offset, lower, upper, clock.stop
     solve = partial(dual_kernel.solve, *given, *scratch, values, multipliers, solved)
     clock.run(solve, quick=len(values) * m**3 < _QUICK)
-    return values[:, :m], multipliers, solved & ~kinked
+    return values[:, :m], multipliers, solved

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from cvxreg.data.dense import Dense
+from cvxreg.engines.active_set.kernel import layout
 from cvxreg.engines.active_set.polyhedral import LossRows, Polyhedral, dimensions
 from cvxreg.engines.base import INFEASIBLE, Engine, Run, one_by_one, resting
 from cvxreg.engines.quadratic import Quadratic, coupled_ridges
@@ -54,21 +55,21 @@ def minimise(
 
     That is 0 where the solve was cut short, and −1 where it found no feasible point.
     """
-    from cvxreg.engines.active_set import kernel, working_set
+    from cvxreg.engines.active_set import working_set
 
     form = Polyhedral(problem, loss_rows)
     outcome = working_set.minimise(form, smooth, start, run, careful=careful, likely=likely)
     solution, reports = form.solution(outcome.values, outcome.multipliers), outcome.reports
     if loss_rows is not None:
         solution.slopes = outcome.multipliers[:, form.loss_rows]
-    if reports[:, kernel.STATUS].any():
-        reports[reports[:, kernel.STATUS] == kernel.STOPPED, kernel.LEAST_FLATNESS] = 0
-        if (infeasible := reports[:, kernel.STATUS] == kernel.INFEASIBLE).any():
-            reports[infeasible, kernel.LEAST_FLATNESS] = -1
+    if reports[:, layout.STATUS].any():
+        reports[reports[:, layout.STATUS] == layout.STOPPED, layout.LEAST_FLATNESS] = 0
+        if (infeasible := reports[:, layout.STATUS] == layout.INFEASIBLE).any():
+            reports[infeasible, layout.LEAST_FLATNESS] = -1
             run.notes.add(INFEASIBLE)
-    for k in reports[:, kernel.GRAZING].nonzero()[0].tolist():
+    for k in reports[:, layout.GRAZING].nonzero()[0].tolist():
         solution.points[k] = snapped(problem.member(k), solution.points[k], 1e-14)
-    return solution, reports[:, kernel.LEAST_FLATNESS]
+    return solution, reports[:, layout.LEAST_FLATNESS]
 
 
 def needs_root(problem: Problem, flatness: Array) -> Array:

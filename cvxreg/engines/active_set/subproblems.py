@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cvxreg.engines.active_set import dual, kernel
+from cvxreg.engines.active_set import dual
 from cvxreg.engines.active_set.curvature import Curvature
+from cvxreg.engines.active_set.kernel import layout, method
 from cvxreg.engines.active_set.polyhedral import Polyhedral
 from cvxreg.engines.quadratic import Quadratic
-from cvxreg.runtime.arrays import Array, of_members, or_else
+from cvxreg.runtime.arrays import Array, Members, of_members, or_else
 from cvxreg.runtime.limits import Clock, require_memory
 
 _QUICK = 3e7  # operations that end too soon to be worth watching from another thread
@@ -23,15 +24,19 @@ class Outcome(NamedTuple):
     multipliers: Array
     reports: Array
 
+    def put(self, members: Members, other: Outcome) -> None:
+        for whole, part in zip(self, other):
+            whole[members] = part
+
 
 class Subproblems:
     def __init__(self, form: Polyhedral, smooth: Quadratic, careful: bool, clock: Clock) -> None:
-        self._form, self._smooth, self._clock = form, smooth, clock
+        self.form, self.smooth, self._clock = form, smooth, clock
         self.curvature = Curvature(form, smooth, careful)
 
     def solve(self, chosen: Array, members: Array, start: Array, origin: Array, gradients: Array) -> Outcome:
         """For the chosen variables, the others held where `start` has them. `gradients` is at `origin`."""
-        form = self._form
+        form = self.form
         count, k, m = len(members), form.row_count, len(chosen)
         require_memory(
             3 * m * m + 2 * m * k, f"An active set of {m:,} coefficients", "Use a stronger penalty or fewer columns."
@@ -55,36 +60,28 @@ class Subproblems:
         fixed = (*form.costs[:2], form.costs.ridge, *form.row_costs[:2])
         outcome = Outcome(np.empty((count, m)), np.zeros((count, k)), np.empty((count, 3)))
         side = 1 + (m if matrix.size or form.costs.ridge.any() else 1)
-        work, index = np.zeros((15, max(m + k, matrix.shape[1]) + 1)), np.empty((4, m + k + 1), dtype=np.intp)
-        scratch = np.empty((m, k)), np.empty((side, side)), work, index
-        smooth = origin[picked], np.ascontiguousarray(gradients[:, picked]), of_members(self._smooth.scale, members)
+        work = np.zeros((layout.WORK_ROWS, max(m + k, matrix.shape[1]) + 1))
+        index = np.empty((layout.INDEX_ROWS, m + k + 1), dtype=np.intp)
+        tableau = np.empty((m, k)), np.empty((m, 1 + k // 8), dtype=np.intp)
+        scratch = tableau, np.empty((side, side)), np.empty((layout.PANEL, side)), work, index
+        smooth = origin[picked], np.ascontiguousarray(gradients[:, picked]), of_members(self.smooth.scale, members)
         problem = matrix, self.curvature.is_root, *smooth, rows, offset, costs, max(map(len, fixed)) > 1, lengths, sizes
-        solve = partial(kernel.solve, *problem, start[picked], self._clock.stop, *scratch, *outcome)
+        solve = partial(method.solve, *problem, start[picked], self._clock.stop, *scratch, *outcome)
         self._clock.run(solve, quick=(m + k) ** 2 * (m + count) < _QUICK)
         return outcome
 
-    def from_free_minimiser(self, gradients: Array) -> tuple[Outcome, Array] | None:
-        """The `dual` way, if it applies. Also returns the members that are still to be solved."""
-        form, smooth = self._form, self._smooth
-        if self.curvature.is_root or smooth.data is None or smooth.data.n < form.m or not dual.applies(form):
-            return None
-        found = dual.minimise(form, self.curvature.on(np.arange(form.m)), smooth.origin, gradients, self._clock)
-        if found is None:
-            return None
+    def all_at_once(self, start: Array, first: int = 0) -> Outcome:
+        """For all variables, and the members from `first` on."""
+        form, smooth, members = self.form, self.smooth, np.arange(first, self.form.problem.count)
+        gradients = form.on_variables(of_members(smooth.at_origin, slice(first, None)))
+        origin, everything = form.lift(smooth.origin), np.arange(form.count)
+        many = len(gradients) >= _MANY_TARGETS and not self.curvature.is_root and dual.applies(form)
+        found = many and dual.minimise(form, self.curvature.on(everything), origin, gradients, self._clock)
+        if not found:
+            return self.solve(everything, members, start, origin, gradients)
         points, multipliers, solved = found
-        reports = np.zeros((len(points), 3))
-        reports[:, kernel.LEAST_FLATNESS] = 1
-        return Outcome(np.ascontiguousarray(points), multipliers, reports), np.flatnonzero(~solved)
-
-    def all_at_once(self, start: Array) -> Outcome:
-        form, smooth = self._form, self._smooth
-        gradients, origin = form.on_variables(smooth.at_origin), form.lift(smooth.origin)
-        everything = np.arange(form.count)
-        many = len(gradients) >= _MANY_TARGETS and not form.costs.weight.any()
-        if not (many and (found := self.from_free_minimiser(gradients))):
-            return self.solve(everything, np.arange(form.problem.count), start, origin, gradients)
-        outcome, rest = found
-        if rest.size:
-            for whole, part in zip(outcome, self.solve(everything, rest, start, origin, gradients[rest])):
-                whole[rest] = part
+        outcome = Outcome(np.ascontiguousarray(points), multipliers, np.zeros((len(points), 3)))
+        outcome.reports[:, layout.LEAST_FLATNESS] = 1
+        if (rest := np.flatnonzero(~solved)).size:
+            outcome.put(rest, self.solve(everything, members[rest], start, origin, gradients[rest]))
         return outcome

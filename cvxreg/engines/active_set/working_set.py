@@ -6,14 +6,17 @@ import numpy as np
 
 from cvxreg.data.dense import Dense
 from cvxreg.data.screen import Screen
-from cvxreg.engines.active_set import kernel
+from cvxreg.engines.active_set.kernel import layout
 from cvxreg.engines.active_set.polyhedral import Polyhedral
 from cvxreg.engines.active_set.subproblems import Outcome, Subproblems
+from cvxreg.engines.active_set.working_kernels import descents
 from cvxreg.engines.base import Run
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.runtime.arrays import Array, of_members
+from cvxreg.runtime.limits import Clock
 
 _ALL_AT_ONCE = 200  # up to this many variables, a working set saves nothing
+_MOST_AT_ONCE = 4000
 _FIRST_BATCH = 32
 _MEMBERS_PER_CHECK = 12
 
@@ -28,7 +31,7 @@ def _at_rest(form: Polyhedral, values: Array, members: slice) -> Array:
 def _descents(
     form: Polyhedral, members: slice, gradients: Array, values: Array, inside: Array, allowances: Array | None
 ) -> tuple[Array, Array]:
-    """See `kernel.descents`. Without `allowances` for rounding, it is in search of a feasible point."""
+    """See `descents`. Without `allowances` for rounding, it is in search of a feasible point."""
     costs = form.costs
     lower, upper, weight, slope, ridge = (
         of_members(f, members) for f in (costs.lower, costs.upper, costs.weight, costs.slope, costs.ridge)
@@ -38,9 +41,7 @@ def _descents(
     elif slope.any() or ridge.any():
         gradients = gradients + slope + ridge * values
     steepest, wrong = np.full(form.count, -np.inf), np.zeros(len(gradients), dtype=np.intp)
-    kernel.descents(
-        gradients, values, lower, upper, costs.kink[0], weight, form.sizes, inside, allowances, steepest, wrong
-    )
+    descents(gradients, values, lower, upper, costs.kink[0], weight, form.sizes, inside, allowances, steepest, wrong)
     return steepest, wrong
 
 
@@ -59,6 +60,107 @@ def _screen(form: Polyhedral, smooth: Quadratic) -> Screen | None:
     return None if any((np.isfinite(spots) & (spots != 0)).any() for spots in costs[:3]) else Screen(data)
 
 
+def _all_at_once(form: Polyhedral, smooth: Quadratic) -> bool:
+    """Whether the whole Gram matrix is at hand, or costs less than the rounds of a working set would."""
+    data, members = smooth.data, form.problem.count
+    if form.count <= _ALL_AT_ONCE or data is None or form.count > _MOST_AT_ONCE:
+        return form.count <= _ALL_AT_ONCE
+    if data.has_gram or 2 * form.row_count > form.count:  # so many rows tie the variables outside to those inside
+        return True
+    if len(smooth.slope) > 1 and data.n >= data.m and form.count <= 10 * members:
+        return True
+    # In multiplications of a large product; a round's own overhead is like ten million of those.
+    return not data.sparse and data.m**2 * (data.n + 150) <= 8e7 + (members - 1) * (12 * data.n * data.m + 2e6)
+
+
+class _Rounds:
+    """The members are solved in order, a few in each round. `_done` counts those that have passed their check."""
+
+    def __init__(self, subproblems: Subproblems, values: Array, likely: Array | None) -> None:
+        self._subproblems, self._likely = subproblems, likely
+        form, smooth = self._form, self._smooth = subproblems.form, subproblems.smooth
+        count, self._many_targets = form.problem.count, len(smooth.slope) > 1
+        self._result = Outcome(np.empty((count, form.count)), np.zeros((count, form.row_count)), np.zeros((count, 3)))
+        self._values, self._done = np.minimum(np.maximum(values, form.costs.lower[0]), form.costs.upper[0]), 0
+        self._inside, self._pull = np.zeros(form.count, dtype=bool), np.zeros((1, form.count))
+        self._gradient: Array | None = None  # at `_values`
+        self._steepest: Array | None = None  # from the last check, if no member passed it
+        self._screen, self._rounding = _screen(form, smooth), 1e-14 * smooth.scale
+
+    def run(self, clock: Clock) -> Outcome:
+        result, count = self._result, self._form.problem.count
+        while self._done < count and not clock.expired:
+            members = slice(self._done, min(self._done + (1 if self._many_targets else _MEMBERS_PER_CHECK), count))
+            if self._gradient is None:
+                first = slice(self._done, self._done + 1)
+                self._gradient = self._gradients(self._values[None], first)
+            chosen = self._choose(members)
+            if self._form.count <= _MOST_AT_ONCE and self._subproblems.curvature.is_cheaper_whole(len(chosen)):
+                result.put(slice(self._done, count), self._subproblems.all_at_once(self._values, self._done))
+                return result
+            about = (self._smooth.origin, self._smooth.at_origin) if self._screen else (self._values, self._gradient)
+            found = self._subproblems.solve(chosen, np.arange(members.start, members.stop), self._values, *about)
+            result.values[members] = self._values
+            result.values[members, chosen] = found.values
+            result.multipliers[members], result.reports[members] = found.multipliers, found.reports
+            self._check(members, chosen, found)
+        result.values[self._done :], result.reports[self._done :, layout.STATUS] = self._values, layout.STOPPED
+        return result
+
+    def _gradients(self, values: Array, members: slice) -> Array:
+        return self._form.on_variables(self._smooth.gradient(self._form.points(values), members))
+
+    def _choose(self, members: slice) -> Array:
+        form, values, count = self._form, self._values, self._form.problem.count
+        moving = ~_at_rest(form, values, members)
+        batch = max(_FIRST_BATCH, int(moving.sum()))
+        if count > 1 and not self._many_targets:  # along a path a check is dear and a small working set cheap
+            batch = max(min(form.count // 50, 350), _FIRST_BATCH, int(0.67 * moving.sum()))
+        if self._likely is not None:
+            self._inside, self._likely = moving | np.append(self._likely, False)[form.column], None
+        elif self._steepest is None:
+            # Look ahead: take the variables that are nearest to descending at the last of these members.
+            self._inside, final = moving, slice(members.stop - 1, members.stop)
+            gradient, rounding = self._pull + self._gradient, of_members(self._rounding, final)
+            steepest, _ = _descents(form, final, gradient, values, moving, rounding)
+            self._inside[_largest(steepest, batch, -np.inf if count > 1 else 0.0)] = True
+        else:
+            self._inside |= moving
+            self._inside[_largest(self._steepest, batch, 0.0)] = True
+        self._inside[0] |= not self._inside.any()
+        return np.flatnonzero(self._inside)
+
+    def _check(self, members: slice, chosen: Array, found: Outcome) -> None:
+        """Accept the members up to the first in which a variable outside could descend, and go on from that one."""
+        form, done, where = self._form, self._done, (self._values, self._inside)
+        pulls = found.multipliers @ form.matrix if form.row_count else None
+        infeasible = np.flatnonzero(found.reports[:, layout.STATUS] == layout.INFEASIBLE)
+        if infeasible.size and infeasible[0] == 0:
+            assert pulls is not None
+            self._steepest, wrong = _descents(form, slice(done, done + 1), pulls[:1], *where, None)
+            accepted, last, self._gradient = int(wrong[0] == 0), 0, None
+        else:
+            members = slice(done, done + infeasible[0]) if infeasible.size else members
+            reached = self._result.values[members]
+            if self._screen:  # a column that is in doubt joins the working set
+                fitted = self._subproblems.curvature.fitted(chosen, found.values[: len(reached)])
+                gradients, doubt = self._screen.gradients(fitted)
+            else:
+                gradients, doubt = self._gradients(reached, members), np.zeros(1)
+            total = gradients if pulls is None else gradients + pulls[: len(reached)]
+            allowances = of_members(self._rounding, members) - doubt
+            self._steepest, wrong = _descents(form, members, total, *where, allowances)
+            accepted = int(np.argmax(wrong > 0)) if wrong.any() else len(wrong)
+            last = min(accepted, len(wrong) - 1)
+            self._gradient = gradients[last : last + 1]
+            if pulls is not None:
+                self._pull = pulls[last : last + 1]
+        self._values = self._result.values[done + last].copy()
+        if accepted:
+            self._done, self._steepest = done + accepted, None
+            self._gradient = None if self._many_targets else self._gradient
+
+
 def minimise(
     form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False, likely: Array | None = None
 ) -> Outcome:
@@ -66,81 +168,7 @@ def minimise(
 
     `careful` works on a root, not a Gram matrix. `likely` marks the columns to try first.
     """
-    count, subproblems, values = form.problem.count, Subproblems(form, smooth, careful, run.clock), form.lift(start)
-    many_targets = len(smooth.slope) > 1
-    tall = smooth.data is not None and smooth.data.n >= form.m
-    cheap_gram = count > 1 and smooth.data is not None and smooth.data.has_gram
-    few = likely is None and form.count <= _ALL_AT_ONCE * (1 + cheap_gram)
-    if few or (many_targets and tall and form.count <= 10 * count):
+    subproblems, values = Subproblems(form, smooth, careful, run.clock), form.lift(start)
+    if likely is None and (form.count <= _ALL_AT_ONCE if careful else _all_at_once(form, smooth)):
         return subproblems.all_at_once(values)
-
-    result = Outcome(np.empty((count, form.count)), np.zeros((count, form.row_count)), np.zeros((count, 3)))
-    values = np.minimum(np.maximum(values, form.costs.lower[0]), form.costs.upper[0])
-    done, inside, pull = 0, np.zeros(form.count, dtype=bool), np.zeros((1, form.count))
-    gradient, steepest, may_leap = None, None, count == 1
-    screen, rounding = _screen(form, smooth), 1e-14 * smooth.scale
-    chosen = np.zeros(0, dtype=np.intp)
-    # Along a path a check of all columns is dear and a small working set cheap, so start with a larger one.
-    is_path = count > 1 and not many_targets
-    least_batch, growth = (int(np.clip(form.count // 50, _FIRST_BATCH, 350)), 0.67) if is_path else (_FIRST_BATCH, 1.0)
-    while done < count and not run.clock.expired:
-        members = slice(done, min(done + (1 if many_targets else _MEMBERS_PER_CHECK), count))
-        if gradient is None:
-            gradient = form.on_variables(smooth.gradient(form.points(values[None]), slice(done, done + 1)))
-        moving = ~_at_rest(form, values, members)
-        batch = max(least_batch, int(growth * moving.sum()))
-        if likely is not None:
-            inside, likely = moving | np.append(likely, False)[form.column], None
-        elif steepest is None:
-            # Look ahead: take the variables that are nearest to descending at the last of these members.
-            inside = moving
-            final = slice(members.stop - 1, members.stop)
-            steepest, _ = _descents(form, final, gradient + pull, values, inside, of_members(rounding, final))
-            inside[_largest(steepest, batch, -np.inf if count > 1 else 0.0)] = True
-        else:
-            inside |= moving
-            inside[_largest(steepest, batch, 0.0)] = True
-        inside[0] |= not inside.any()
-        if may_leap and moving.sum() > max(100, form.count / 5, 0.95 * len(chosen)):  # the answer looks dense
-            may_leap = False
-            if leap := subproblems.from_free_minimiser(smooth.at_origin):
-                if not leap[1].size:
-                    return leap[0]
-                values = np.clip(leap[0].values[0], form.costs.lower[0], form.costs.upper[0])
-                gradient, steepest = None, None
-                continue
-        chosen = np.flatnonzero(inside)
-        about = (smooth.origin, smooth.at_origin) if screen else (values, gradient)
-        found = subproblems.solve(chosen, np.arange(members.start, members.stop), values, *about)
-        reached = result.values[members]
-        reached[:] = values
-        reached[:, chosen] = found.values
-        result.multipliers[members], result.reports[members] = found.multipliers, found.reports
-
-        pulls = found.multipliers @ form.matrix if form.row_count else None
-        infeasible = np.flatnonzero(found.reports[:, kernel.STATUS] == kernel.INFEASIBLE)
-        if infeasible.size and infeasible[0] == 0:
-            assert pulls is not None
-            steepest, wrong = _descents(form, slice(done, done + 1), pulls[:1], values, inside, None)
-            accepted, last, gradient = int(wrong[0] == 0), 0, None
-        else:
-            members = slice(done, done + infeasible[0]) if infeasible.size else members
-            reached = result.values[members]
-            if screen:  # a column that is in doubt joins the working set
-                gradients, doubt = screen.gradients(subproblems.curvature.fitted(chosen, found.values[: len(reached)]))
-            else:
-                gradients, doubt = form.on_variables(smooth.gradient(form.points(reached), members)), np.zeros(1)
-            total = gradients if pulls is None else gradients + pulls[: len(reached)]
-            steepest, wrong = _descents(form, members, total, values, inside, of_members(rounding, members) - doubt)
-            accepted = int(np.argmax(wrong > 0)) if wrong.any() else len(wrong)
-            last = min(accepted, len(wrong) - 1)
-            gradient = gradients[last : last + 1]
-            if pulls is not None:
-                pull = pulls[last : last + 1]
-        values = reached[last].copy()
-        if accepted:
-            done += accepted
-            gradient = None if many_targets else gradient
-            steepest = None
-    result.values[done:], result.reports[done:, kernel.STATUS] = values, kernel.STOPPED
-    return result
+    return _Rounds(subproblems, values, likely).run(run.clock)
