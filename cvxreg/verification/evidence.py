@@ -17,8 +17,9 @@ from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.scaling import radius
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import EPS, TINY, Array
+from cvxreg.runtime.arrays import BLOCK, EPS, TINY, Array
 from cvxreg.runtime.caching import cached_property
+from cvxreg.runtime.threads import spans
 from cvxreg.verification.feasibility import budget_magnitude
 
 ROUNDING = 8 * EPS  # allowed for each computed gradient entry, relative to its terms
@@ -54,11 +55,13 @@ class Evidence:
         if costs.ridge.any():
             self.leftover += (ridge := costs.ridge * points) + costs.tilt
             self.terms = self.terms + np.abs(ridge) + np.abs(costs.tilt)
+        most_floor = self.floor + 4 * EPS * _MOST_CANCELLATION * np.maximum(self.reference, data.null_loss)
         slacks = [self._add_term(i, term, solution) for i, term in enumerate(problem.terms)]
         if len(problem.rows):
             self._add_rows(solution.rows)
         if problem.budgets:
             self._add_budgets()
+        self.floor = np.minimum(self.floor, most_floor)
         if self.slopes is not None:
             residual = data.response - data.fitted(points)
             slack = data.average(residual * (np.where(residual > 0, loss.high, loss.low) - self.slopes))
@@ -92,11 +95,18 @@ class Evidence:
 
     def _fitted_rounding(self) -> Array:
         """How far rounding the coefficients and the intercept to float64 can move the fitted values."""
-        data, sizes = self.problem.data, np.abs(self.points)
+        data = self.problem.data
         if data.diagonal:
-            return 2 * EPS * np.sqrt(sizes**2 @ data.mean)
-        cancelling = np.minimum(sizes @ data.size, _MOST_CANCELLATION * (data.spread + np.sqrt(2 * self.sweep.value)))
-        return 2 * EPS * (cancelling + sizes[:, : data.p] @ np.abs(data.shift) + np.abs(data.level))
+            return 2 * EPS * np.sqrt(self.points**2 @ data.mean)
+        # The terms of a fitted value, and of the intercept. Huge offsets in X alone may take those past the limit.
+        sizes = data.size.copy()
+        sizes[: data.p] += np.abs(data.shift)
+        ordinary = float((sizes / data.extent).max()) * 100 * data.spread
+        limit = np.maximum(_MOST_CANCELLATION * (data.spread + np.sqrt(2 * self.sweep.value)), ordinary)
+        terms = np.concatenate(
+            [np.abs(self.points[part]) @ sizes for part in spans(len(self.points), BLOCK // data.m + 1)]
+        )
+        return 2 * EPS * (np.minimum(terms, limit) + np.abs(data.level))
 
     @cached_property
     def reach(self) -> Array:
@@ -181,7 +191,8 @@ class Evidence:
 
     def held(self) -> Array:
         data = self.problem.data
-        return self.excess < -1e-10 * (self.terms + data.size * (self._slope_scale + 1e-3 * data.spread)[:, None])
+        noise = 1e-10 * (self._slope_scale + 1e-3 * data.spread) + 100 * self.rounding
+        return self.excess < -(1e-10 * self.terms + data.size * noise[:, None])
 
     def uncertainty(self, columns: Array | slice) -> Array:
         """The rounding allowed for on these entries of `leftover`."""

@@ -190,9 +190,11 @@ def solve(
             entered = -1
             if settled:
                 score(costs, sizes, tableau, work, index, seeking, stalled if stalled > 20 + m else 0)
-                noise, queued = 1e-12 if seeking else 1e-15 if is_root else 1e-14, 0
+                noise, queued, doubt = 1e-12 if seeking else 1e-15 if is_root else 1e-14, 0, scale
+                for j in range(0 if is_root else m):  # the rounding of the gradient's own terms
+                    doubt += 0.02 * abs(work[VALUE, j] - origin[j]) * lengths[j]
                 for _ in range(1 if seeking or is_root or stalled > 0 else room):
-                    c = index[FREE, count + queued] = pick(costs, lengths, rates, work, index, seeking, noise, scale)
+                    c = index[FREE, count + queued] = pick(costs, lengths, rates, work, index, seeking, noise, doubt)
                     if c < 0:
                         break
                     queued += 1
