@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from cvxreg.data.columns import Columns
 from cvxreg.data.dense import Dense
 from cvxreg.data.design import Setup, Sweep
-from cvxreg.data.inputs import Rows, Table
+from cvxreg.data.inputs import Table
 from cvxreg.data.moments import Moments
 from cvxreg.runtime.arrays import Array
 
@@ -37,6 +36,4 @@ class Summary(Dense):
             self._gram = self._values.T @ self._values / self.n
 
     def precise_sweep(self, points: Array, *, slopes: Array | None = None) -> Sweep | None:
-        table = Table(self._values, Columns(self.m), np.zeros(self.m))
-        plain = Dense(Rows(table, self.response, None), Setup(self.setup.loss, False, False))
-        return plain.precise_sweep(points)
+        return Dense.plain(self._values, self.response).precise_sweep(points)

@@ -21,7 +21,7 @@ _BACKTRACKS = 0.5 ** np.arange(1, 9)
 
 
 def _can_sweep(problem: Problem) -> bool:
-    return problem.data.in_memory and not_separable(problem) is None
+    return problem.data.in_memory and not len(problem.rows) and not_separable(problem) is None
 
 
 def _declines(problem: Problem) -> str | None:
@@ -37,12 +37,20 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
     the loss bridges Newton's method (0) and reweighted least squares (1), which always descends.
     """
     data, solution = problem.data, resting(problem, start)
-    sweeping = _can_sweep(problem) and descent.suits(problem)
+    sweeping, feasible = _can_sweep(problem) and descent.suits(problem), True
     only_ridge = (
         not problem.constrained and bool(problem.terms) and all(term.atom.degree == 2 for term in problem.terms)
     )
     point, sweep = solution.points, data.sweep(solution.points, loss=loss)
     value, damping, careful, curvature = np.inf, 1.0 if start is None else 0.01, False, None
+
+    def exactly(members: slice, start: Solution) -> Solution:
+        nonlocal careful, feasible, sweeping
+        found, flatness = active_set.minimise(problem, smooth, start.points[0], run, careful=careful)
+        careful = careful or bool(active_set.needs_root(problem, flatness)[0])
+        feasible, sweeping = flatness[0] >= 0, False  # sweeps that were slow once would be so again
+        return found
+
     for _ in range(200):
         curvature = curvature or data.curvature(loss, point[0], damping)
         smooth = Quadratic(curvature, point[0], sweep.gradient, sweep.slope_size, ridge_rows(problem))
@@ -50,13 +58,12 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
             trial, _ = conjugate_gradients(smooth, Separable.of(problem), run, gain=1e-3)
             solution = with_ridge_multipliers(problem, trial)
         elif sweeping:
-            solution = descent.minimise(problem, smooth, Solution.at(problem, point), run, gain=1e-2)
+            from cvxreg.engines.descent.rounds import Descent
+
+            solution = Descent(problem, smooth, Solution.at(problem, point), run).solve(exactly, gain=1e-2)
         else:
-            solution, flatness = active_set.minimise(problem, smooth, point[0], run, careful=careful)
-            careful = careful or bool(active_set.needs_root(problem, flatness)[0])
-            if flatness[0] < 0:
-                break
-        if run.clock.expired:
+            solution = exactly(slice(None), Solution.at(problem, point))
+        if not feasible or run.clock.expired:
             break
         trial = solution.points
         step, there = trial - point, data.sweep(trial, loss=loss)

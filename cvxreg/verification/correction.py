@@ -69,10 +69,20 @@ def _row_weights(carrier: _Carrier, prices: Prices, unit: float) -> Array:
     return np.minimum(1e3 * wanted, carrier.afford / unit)
 
 
+def _room(evidence: Evidence) -> Array:
+    """The force that each column can take for nothing, since its group is at zero with some to spare."""
+    room = np.zeros((1, evidence.problem.data.m))
+    for position, v in evidence.multipliers.items():
+        if (term := evidence.problem.terms[position]).map.distinct:
+            spare = term.atom.room(term.map(evidence.points), v, term.price(evidence.prices))
+            term.map.add_adjoint(spare, room, absolute=True)
+    return room[0]
+
+
 def corrected(prices: Prices, target: float) -> float:
     """A bound on what the leftover of a single point is worth, aiming for `target`."""
     evidence, data = prices.evidence, prices.data
-    leftover, excess = evidence.leftover[0], evidence.excess[0]
+    leftover, excess = evidence.leftover[0], evidence.excess[0] - _room(evidence)
     with np.errstate(divide="ignore"):
         afford = np.maximum(
             target / (data.m * prices.radius[0] + TINY), target * prices.pull[0] / (prices.level[0] + TINY)

@@ -7,14 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from cvxreg.data.columns import Columns
 from cvxreg.data.dense import Dense
-from cvxreg.data.design import Setup
-from cvxreg.data.inputs import Rows, Table
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.base import Run
 from cvxreg.engines.quadratic import Quadratic
-from cvxreg.language.loss import Loss
 from cvxreg.problem.problem import Problem, of_structure
 from cvxreg.problem.quadratic_program import to_qp
 from cvxreg.runtime.arrays import Array
@@ -39,8 +35,7 @@ def _contradictory(problem: Problem) -> Array:
 def _without_loss(problem: Problem) -> Problem:
     """One row of zeros in place of the data, which lends only its scales."""
     data = problem.data
-    table = Table(np.zeros((1, data.m)), Columns(data.m), np.zeros(data.m))
-    blank = Dense(Rows(table, np.zeros((1, 1)), None), Setup(Loss(), False, False))
+    blank = Dense.plain(np.zeros((1, data.m)))
     blank.extent, blank.spread = (np.ones(data.m) if data.diagonal else data.extent), data.spread
     return problem.changed(data=blank)
 

@@ -10,24 +10,23 @@ from cvxreg.problem.atoms import Groups
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import TINY, Array, for_kernel, side_by_side
+from cvxreg.runtime.arrays import TINY, Array, for_kernel, of_members, side_by_side
 
 LARGEST_GROUP = 200
 
 
 def not_separable(problem: Problem) -> str | None:
-    """Why the problem does not split into blocks, if it does not."""
-    if len(problem.rows) or problem.budgets or problem.data.diagonal:
-        return "it takes no constraints but bounds, and needs an X"
+    """Why the problem's terms do not split into blocks, if they do not."""
+    if problem.budgets or problem.data.diagonal:
+        return "it takes no budget, and needs an X"
     terms = [term for term in problem.terms if not term.folded]
     atoms = [t.atom for t in terms if isinstance(t.atom, Groups) and t.map.distinct and not t.map.shifted]
     if len(atoms) < len(terms):
         return "it takes only l1, ridge and groups of plain coefficients"
     if terms:
         columns, costs = np.concatenate([term.map.columns for term in terms]), Separable.of(problem)
-        ends = np.concatenate([costs.lower[:, columns], costs.upper[:, columns], costs.kink[None, columns]])
-        if np.bincount(columns).max() > 1 or (np.isfinite(ends) & (ends != 0)).any():
-            return "its groups may not overlap, and may have no bounds but signs"
+        if np.bincount(columns).max() > 1 or costs.kink[columns].any():
+            return "its groups may not overlap, and an l1 on them must be about 0"
         if max(atom.sizes.max() for atom in atoms) > LARGEST_GROUP:
             return f"its groups hold at most {LARGEST_GROUP} coefficients"
     return None
@@ -51,7 +50,7 @@ class Blocks:
         singles = np.flatnonzero(block < 0)
         block[singles], self.count = count + np.arange(len(singles)), count + len(singles)
         self.order, self.sizes = np.argsort(block, kind="stable"), np.bincount(block, minlength=self.count)
-        self.edges = np.append(0, np.cumsum(self.sizes))
+        self.block, self.edges = block, np.append(0, np.cumsum(self.sizes))
         radii = [term.strength[:, None] * atom.weight for _, term, atom in self.groups]
         self.radii = side_by_side([*radii, np.zeros((1, len(singles)))])
         own, scale = Separable.of(problem), self.scale
@@ -67,6 +66,7 @@ class Blocks:
         strength = np.where(strength > 0, strength, np.minimum(0.2 * weakest * size, 1e-2 * noise))
         costs.append(np.minimum(strength + 1e-15 / enough * noise, noise + 1e-3 * strength))
         self.costs = tuple(map(for_kernel, costs))
+        self._box = problem.box if len(problem.bounds) and (scale != 1).any() else ()
 
     def columns(self, chosen: Array) -> Array:
         """Those of the chosen blocks, block by block."""
@@ -80,7 +80,10 @@ class Blocks:
         return found
 
     def record(self, members: Array, points: Array, forces: Forces, solution: Solution) -> None:
-        solution.points[members] = points / self.scale + 0.0
+        unscaled = points / self.scale + 0.0
+        for scaled, bound in zip(self.costs, self._box):  # scaling there and back may round to beside a bound
+            np.copyto(unscaled, of_members(bound, members), where=points == of_members(scaled, members))
+        solution.points[members] = unscaled
         for position, term, _ in self.groups:
             solution.terms[position][members] = np.sign(term.map.values) * forces.multipliers[:, term.map.span]
 

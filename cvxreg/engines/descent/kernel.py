@@ -127,22 +127,27 @@ def block_grams(matrix: Matrix, table: Array, lengths: Array, blocks: Array, ima
 
 
 @vector_kernel
-def _shrink_group(free: Array, t: float, stiffness: Array, size: int, radius: float) -> None:
-    """Minimise `Σ d·(x − free)²/2 + radius·‖x‖`: `x = d·free·t/(d·t + radius)`, where `t = ‖x‖`, given roughly.
+def _shrink_group(spare: Array, t: float, size: int, radius: float) -> None:
+    """Minimise `Σ d·(x − free)²/2 + radius·‖x‖` in a box: `x = clip(d·free·t/(d·t + radius))`, where `t = ‖x‖`.
 
-    `1/‖d·free/(d·t + radius)‖` is concave in t and nearly linear, so Newton's method finds where it is 1.
+    `t` is given roughly. `t/‖x(t)‖` rises with t and is nearly linear, so Newton's method finds where it is 1.
+    The last clip is left to the caller.
     """
-    force = 0.0
+    free, stiffness, lower, upper, force = spare[2], spare[3], spare[5], spare[6], 0.0
     for i in range(size):
-        force += (stiffness[i] * free[i]) ** 2
-    t = t if force > radius**2 else 0.0
-    for _ in range(50 if force > radius**2 else 0):
+        pushes = upper[i] > 0 if free[i] > 0 else lower[i] < 0
+        force += np.inf if lower[i] > 0 or upper[i] < 0 else (stiffness[i] * free[i]) ** 2 if pushes else 0.0
+    t, low, high = max(t, 1e-100) if force > radius**2 else 0.0, 0.0, np.inf
+    for _ in range(60 if force > radius**2 else 0):
         square, slope = 0.0, 0.0
         for i in range(size):
             share = stiffness[i] / (stiffness[i] * t + radius)
-            square, slope = square + (share * free[i]) ** 2, slope + (share * free[i]) ** 2 * share
-        step = (np.sqrt(square) - 1) * square / slope
-        t = max(t + step, 0.0)
+            ratio = share * free[i]
+            if not lower[i] <= ratio * t <= upper[i]:
+                share, ratio = 1 / t, min(max(ratio * t, lower[i]), upper[i]) / t
+            square, slope = square + ratio**2, slope + ratio**2 * share
+        low, high, step = t if square > 1 else low, high if square > 1 else t, (np.sqrt(square) - 1) * square / slope
+        t = t + step if low <= t + step <= high else (low + high) / 2
         if abs(step) <= 1e-4 * t:  # what remains is of the order of its square
             break
     for i in range(size):
@@ -160,7 +165,8 @@ def _step_group(table: Array, first: int, size: int, radius: float, axes: Array,
             at, slope = at + axes[i * size + other] * trial[other], slope + axes[i * size + other] * gradient[other]
         stiffness[i] = table[STIFFNESS, first + i] + table[RIDGE, first]
         now[i], free[i], square = at, at - slope / stiffness[i], square + at * at
-    _shrink_group(free, np.sqrt(square), stiffness, size, radius)
+        spare[5, i], spare[6, i] = -np.inf, np.inf
+    _shrink_group(spare, np.sqrt(square), size, radius)
     for other in range(size):
         total = 0.0
         for i in range(size):
@@ -172,19 +178,20 @@ def _step_group(table: Array, first: int, size: int, radius: float, axes: Array,
 
 @vector_kernel
 def _step_block(table: Array, first: int, size: int, radius: float, gram: Array, spare: Array) -> float:
-    """Proximal steps on any block's own small problem. One is exact for a single coefficient."""
+    """Proximal steps on any group's own small problem."""
     gradient, trial, free, stiffness, first_change = spare[0], spare[1], spare[2], spare[3], -1.0
-    for _ in range(1 if size == 1 else 20):
+    for _ in range(20):
         square, change = 0.0, 0.0
         for i in range(size):
             j = first + i
             stiffness[i] = table[STIFFNESS, j] + table[RIDGE, j]
             alone, shrink = trial[i] - gradient[i] / stiffness[i], table[WEIGHT, j] / stiffness[i]
-            alone = min(max(table[KINK, j], alone - shrink), alone + shrink)
-            free[i], square = min(max(alone, table[LOWER, j]), table[UPPER, j]), square + trial[i] ** 2
+            free[i], square = min(max(table[KINK, j], alone - shrink), alone + shrink), square + trial[i] ** 2
+            spare[5, i], spare[6, i] = table[LOWER, j], table[UPPER, j]
         if radius > 0:
-            _shrink_group(free, np.sqrt(square), stiffness, size, radius)
+            _shrink_group(spare, np.sqrt(square), size, radius)
         for i in range(size):
+            free[i] = min(max(free[i], spare[5, i]), spare[6, i])
             step, trial[i] = free[i] - trial[i], free[i]
             change = max(change, abs(step) * stiffness[i] / table[UNIT, first + i])
             gradient[i] += step * table[RIDGE, first + i]
@@ -197,6 +204,19 @@ def _step_block(table: Array, first: int, size: int, radius: float, gram: Array,
 
 
 @vector_kernel
+def _step_single(matrix: Matrix, table: Array, j: int, state: Array) -> float:
+    """Move one coefficient that is in no group to its own minimiser."""
+    image, stiffness = state[table.shape[1] :], table[STIFFNESS, j] + table[RIDGE, j]
+    alone = state[j] - (_dot(matrix, table, j, image) + table[SLOPE, j] + table[RIDGE, j] * state[j]) / stiffness
+    shrink = table[WEIGHT, j] / stiffness
+    value = min(max(min(max(table[KINK, j], alone - shrink), alone + shrink), table[LOWER, j]), table[UPPER, j])
+    step, state[j] = value - state[j], value
+    if step != 0:
+        _add(matrix, table, j, step, image)
+    return abs(step) * stiffness / table[UNIT, j]
+
+
+@vector_kernel
 def _sweep(
     matrix: Matrix, table: Array, blocks: Array, radii: Array, grams: Array, state: Array, spare: Array, whole: bool
 ) -> float:
@@ -206,6 +226,10 @@ def _sweep(
         if not (whole or blocks[AWAKE, b]):
             continue
         first, size, radius = blocks[EDGE, b], blocks[EDGE, b + 1] - blocks[EDGE, b], radii[blocks[NUMBER, b]]
+        if size == 1 and radius == 0:
+            change = _step_single(matrix, table, first, state)
+            worst, blocks[AWAKE, b] = max(worst, change), change > 0
+            continue
         _dot_block(matrix, table, first, size, image, spare[0])
         for i in range(size):
             j = first + i
@@ -338,4 +362,6 @@ def descend(
             remembered += 1
         taken = max(taken, sweeps)
         _mix(points[known + k], now, 0.0, now)
+        if known and sweeps == most_sweeps:  # the path cannot be continued from here
+            break
     return taken

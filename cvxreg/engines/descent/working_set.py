@@ -49,8 +49,13 @@ class WorkingSet:
             values = whole._matrix[2].reshape(-1, data.n).take(places, axis=0).ravel()
             self._matrix = np.arange(len(places)) * data.n, _NO_ROWS, values, False
         length = len(columns) + self._height + 2
-        shapes = (5, length), (DEPTH, length), (DEPTH, len(columns)), (2 * DEPTH, DEPTH + 1), (5, LARGEST_GROUP)
+        shapes = (5, length), (DEPTH, length), (DEPTH, len(columns)), (2 * DEPTH, DEPTH + 1), (7, LARGEST_GROUP)
         self._scratch = tuple(map(np.zeros, shapes))
+
+    @property
+    def entries(self) -> int:
+        """How many numbers a sweep reads."""
+        return len(self._matrix[2])
 
     def _lay_out(self, data: Design, sizes: Array, members: int) -> None:
         self._table, self._grams = np.zeros((STIFFNESS + 1, len(self.columns))), np.empty(self._blocks[PLACE, -1])
@@ -101,6 +106,6 @@ class WorkingSet:
         reached, slopes = points.take(self.columns, axis=1), gradients.take(self.columns, axis=1)
         own = (self._matrix, self.columns, self._table, self._blocks, self._grams, self._all.costs, self._all.radii)
         solve = partial(kernel.descend, *own, members, slopes, reached, goals, sweeps, clock.stop, self._scratch)
-        taken = clock.run(solve, quick=len(self._matrix[2]) * len(members) < _QUICK)
+        taken = clock.run(solve, quick=self.entries * len(members) < _QUICK)
         points[-len(members) :, self.columns] = reached[-len(members) :]
         return taken

@@ -42,6 +42,10 @@ class Atom:
         """For the certificate: how far `strength·g` lies, at `z`, above its tangent of admissible slope `v`."""
         return strength * self.value(z) - np.einsum("ki,ki->k", v, z)
 
+    def room(self, z: Array, v: Array, strength: Array) -> Array:
+        """For the certificate: how far all entries of `v` can move at once, staying admissible at the same slack."""
+        return np.zeros_like(v)
+
     def step(self, t: Array, sigma: Array, strength: float) -> Step:
         """For the conic engine: the `v` that minimises `(strength·g)*(v) + Σ (v − t)²/2σ`."""
         raise NotImplementedError

@@ -47,6 +47,11 @@ class Groups(Atom):
         radius = strength[:, None] * self.weight
         return v * (radius / np.maximum(self.norms(v), radius + TINY))[:, self.group]
 
+    def room(self, z: Array, v: Array, strength: Array) -> Array:
+        at_zero = np.add.reduceat(np.abs(z[:, self._in_order]), self.starts, axis=1) == 0
+        spare = np.maximum((1 - 1e-12) * strength[:, None] * self.weight - self.norms(v), 0)
+        return (at_zero * spare / np.sqrt(self.sizes))[:, self.group]
+
     def step(self, t: Array, sigma: Array, strength: float) -> Step:
         norms, radius = self.norms(t), strength * self.weight
         outside = norms > radius
