@@ -13,10 +13,25 @@ import numpy as np
 from cvxreg.data.dense import Dense
 from cvxreg.data.design import Design
 from cvxreg.data.sparse import Sparse
-from cvxreg.engines.descent import kernel
 from cvxreg.engines.descent.blocks import LARGEST_GROUP, Blocks
 from cvxreg.engines.descent.compressed import copy_columns
-from cvxreg.engines.descent.kernel import DEPTH, EDGE, LEAN, LENGTH, MASS, MEAN, NUMBER, PLACE, ROTATED, STIFFNESS
+from cvxreg.engines.descent.kernel.columns import block_grams
+from cvxreg.engines.descent.kernel.layout import (
+    DEPTH,
+    EDGE,
+    LEAN,
+    MASS,
+    MEAN,
+    NUMBER,
+    PLACE,
+    PULL,
+    PUSH,
+    ROTATED,
+    STIFFNESS,
+    TABLE_ROWS,
+    Matrix,
+)
+from cvxreg.engines.descent.kernel.method import descend
 from cvxreg.runtime.arrays import Array, submatrix
 from cvxreg.runtime.limits import Clock
 
@@ -28,7 +43,7 @@ _QUICK = 1e6  # entries times members that are swept too soon to be worth watchi
 class WorkingSet:
     _table: Array
     _grams: Array
-    _matrix: kernel.Matrix
+    _matrix: Matrix
 
     def __init__(
         self, data: Design, blocks: Blocks, chosen: Array, members: int, whole: WorkingSet | None = None
@@ -48,9 +63,14 @@ class WorkingSet:
             self._table, self._grams = whole._table.take(places, axis=1), whole._grams
             values = whole._matrix[2].reshape(-1, data.n).take(places, axis=0).ravel()
             self._matrix = np.arange(len(places)) * data.n, _NO_ROWS, values, False
-        length = len(columns) + self._height + 2
-        shapes = (5, length), (DEPTH, length), (DEPTH, len(columns)), (2 * DEPTH, DEPTH + 1), (7, LARGEST_GROUP)
-        self._scratch = tuple(map(np.zeros, shapes))
+        self._lengths, count, length = data.extent[columns] / blocks.scale[columns], len(columns), self._height + 2
+        self._scratch = (
+            np.zeros((6, count)),
+            np.zeros((3, length), np.float32),
+            np.zeros((DEPTH, count)),
+            np.zeros((DEPTH, length), np.float32),
+            *map(np.zeros, ((DEPTH, count), (2 * DEPTH, DEPTH + 1), (7, LARGEST_GROUP), length)),
+        )
 
     @property
     def entries(self) -> int:
@@ -58,15 +78,14 @@ class WorkingSet:
         return len(self._matrix[2])
 
     def _lay_out(self, data: Design, sizes: Array, members: int) -> None:
-        self._table, self._grams = np.zeros((STIFFNESS + 1, len(self.columns))), np.empty(self._blocks[PLACE, -1])
-        self._table[LENGTH], lengths = 1, data.extent[self.columns] / self._all.scale[self.columns]
+        self._table, self._grams = np.zeros((TABLE_ROWS, len(self.columns))), np.empty(self._blocks[PLACE, -1])
+        self._table[[PUSH, PULL]], lengths = 1, data.extent[self.columns] / self._all.scale[self.columns]
         self._matrix = self._sparse(data) if isinstance(data, Sparse) else self._dense(data, members)
-        kernel.block_grams(self._matrix, self._table, lengths, self._blocks, np.zeros(self._height + 2), self._grams)
-        self._table[LENGTH] = lengths
+        block_grams(self._matrix, self._table, lengths, self._blocks, np.zeros(self._height + 2), self._grams)
         for size in np.unique(sizes[sizes > 1]):
             self._rotate(np.flatnonzero(sizes == size), size, lengths * (data.size[self.columns] > 0))
 
-    def _sparse(self, data: Sparse) -> kernel.Matrix:
+    def _sparse(self, data: Sparse) -> Matrix:
         source, scales, roots = data.by_column, 1 / data.extent[self.columns], np.sqrt(data.row_weights)
         starts = np.append(0, np.cumsum(np.diff(source.indptr)[self.columns], dtype=np.intp))
         copy = starts, np.zeros(max(starts[-1], 1), np.uint32), np.empty(starts[-1], np.float32)
@@ -74,7 +93,7 @@ class WorkingSet:
         self._table[LEAN], self._table[MASS] = data.lean[self.columns] * scales, roots @ roots
         return *copy, False
 
-    def _dense(self, data: Design, members: int) -> kernel.Matrix:
+    def _dense(self, data: Design, members: int) -> Matrix:
         """Tall columns give way to their Gram matrix, unless forming it would cost more than the sweeps."""
         assert isinstance(data, Dense)
         columns, scales = self.columns, 1 / data.extent[self.columns]
@@ -102,10 +121,12 @@ class WorkingSet:
         self._blocks[ROTATED, groups[plain]] = 1
 
     def descend(self, members: Array, points: Array, gradients: Array, goals: Array, sweeps: int, clock: Clock) -> int:
-        """Change `points` as `kernel.descend` does, and return the most sweeps that a member took."""
+        """Change `points` as `method.descend` does, and return the most sweeps that a member took."""
         reached, slopes = points.take(self.columns, axis=1), gradients.take(self.columns, axis=1)
+        unit = max(np.abs(slopes / self._lengths).max(initial=0), np.abs(reached * self._lengths).max(initial=0)) or 1.0
+        self._table[PUSH], self._table[PULL] = self._lengths / unit, self._lengths * unit
         own = (self._matrix, self.columns, self._table, self._blocks, self._grams, self._all.costs, self._all.radii)
-        solve = partial(kernel.descend, *own, members, slopes, reached, goals, sweeps, clock.stop, self._scratch)
+        solve = partial(descend, *own, members, slopes, reached, goals, sweeps, clock.stop, self._scratch)
         taken = clock.run(solve, quick=self.entries * len(members) < _QUICK)
         points[-len(members) :, self.columns] = reached[-len(members) :]
         return taken
