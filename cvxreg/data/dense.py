@@ -15,7 +15,7 @@ from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows, Table
 from cvxreg.data.stored import Stored
 from cvxreg.language.loss import Loss
-from cvxreg.runtime.arrays import BLOCK, Array
+from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out, spans
 
@@ -31,6 +31,8 @@ _CLOSE = 16  # a mean² within this many variances costs about one digit if take
 
 
 class Dense(Stored):
+    _rough: tuple[Array, Array] | None = None  # some columns, and their `rough_gram`
+
     def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False, eager: int = EAGER_GRAM) -> None:
         """`gram` asks for the Gram matrix from the first pass, or gives it, if a summary of these rows has it.
 
@@ -144,7 +146,8 @@ class Dense(Stored):
         return even_spans(self.n, max(4 * BLOCK // self.p, 256 if by_column else 32))
 
     def _gram_spans(self, rows: int, width: int) -> list[slice]:
-        return [slice(None)] if self._small else even_spans(rows, max(2 * BLOCK // width, 2 * width, 256))
+        length = max(2 * BLOCK // width, min(2 * width, rows - 1), 256)
+        return [slice(None)] if self._small else even_spans(rows, length)
 
     def _spans(self, points: int = 1) -> list[slice]:
         if self._small:
@@ -209,10 +212,13 @@ class Dense(Stored):
             return self._total(lambda rows: _square(self.weighted(columns, counted[rows])), blocks)[0]
         return self._total(lambda rows: _square(self.weighted(columns, rows)), self._gram_spans(self.n, width))[0]
 
-    def rough_gram(self, columns: Array | None, scales: Array) -> Array:
-        """The Gram matrix of some scaled columns in single precision, which takes half the time."""
+    def rough_gram(self, columns: Array | None) -> Array:
+        """The Gram matrix of some columns, scaled to unit length, in single precision, which takes half the time."""
+        scales = 1 / (self.extent if columns is None else self.extent[columns])
         blocks = self._gram_spans(self.n, len(scales))
-        return self._total(lambda rows: _square(self.weighted(columns, rows, np.float32, scales)), blocks)[0]
+        gram = self._total(lambda rows: _square(self.weighted(columns, rows, np.float32, scales)), blocks)[0]
+        self._rough = np.arange(self.m) if columns is None else columns, gram
+        return gram
 
     def row_major(self) -> Self:
         """The same with each row contiguous, for work that picks rows at random, unless the copy would be huge."""
@@ -229,7 +235,7 @@ class Dense(Stored):
     def with_rough_gram(self) -> Self:
         """A copy whose Gram matrix has single precision. It is for steering steps, not for judging them."""
         other = copy.copy(self)
-        other._gram = self.rough_gram(None, 1 / self.extent) * self.extent * self.extent[:, None]
+        other._gram = self.rough_gram(None) * self.extent * self.extent[:, None]
         return other
 
     @cached_property
@@ -248,16 +254,25 @@ class Dense(Stored):
         table = replace(self.table, values=sampled(self.table.values))
         return Dense(Rows(table, sampled(self.targets[0])[None], weights), self.setup, gram=True)
 
-    def clearly_independent(self, columns: Array) -> bool:
-        if "sample" not in self.__dict__ or self.has_gram or self.sample is None:
-            return False
+    def _curvature_at_hand(self, columns: Array) -> Array | None:
+        """A matrix below the Gram matrix of these columns, scaled to unit length, if one has been formed already."""
+        if self._rough is not None and (places := places_in(self._rough[0], columns, self.m)).min() >= 0:
+            # An entry errs by less than 1e-5, so all together by less than this.
+            return submatrix(self._rough[1], places) - 1e-5 * len(columns) * np.eye(len(columns))
+        if "sample" not in self.__dict__ or self.sample is None:
+            return None
         # The other rows only add curvature to that of the sample's, at their share of the weight.
         share = self.sample.total_weight / (self.n if self.weights is None else 1)
-        least = share * self.sample.gram(columns) / self.extent[columns] / self.extent[columns, None]
-        return (
-            bool(self.size[columns].all())
-            and lapack.dpotrf(least - np.diag(np.maximum(100 * (self.noise / self.extent)[columns] ** 2, 1e-4)))[1] == 0
-        )
+        return share * self.sample.gram(columns) / self.extent[columns] / self.extent[columns, None]
+
+    def clearly_independent(self, columns: Array) -> bool:
+        if (
+            self.has_gram
+            or not (len(columns) and self.size[columns].all())
+            or (least := self._curvature_at_hand(columns)) is None
+        ):
+            return False
+        return lapack.dpotrf(least - np.diag(np.maximum(100 * (self.noise / self.extent)[columns] ** 2, 1e-4)))[1] == 0
 
 
 def _square(block: Array) -> tuple[Array]:

@@ -76,9 +76,9 @@ class Design(ABC):
     def m(self) -> int:
         return self.columns.count + self.setup.intercept
 
-    def blas_threads(self) -> AbstractContextManager[None]:
-        """For work on this design: BLAS gets threads only where factors are large; see `serial_blas`."""
-        return serial_blas() if self.n * self.m > 5000 and min(self.n, self.m) <= 1500 else nullcontext()
+    def blas_threads(self, columns: int | None = None) -> AbstractContextManager[None]:
+        """For work on all columns, or so many: BLAS gets threads only where factors are large; see `serial_blas`."""
+        return serial_blas() if self.n * self.m > 5000 and min(self.n, columns or self.m) <= 1500 else nullcontext()
 
     def _with_intercept(self, values: Array, last: float) -> Array:
         return np.concatenate((values, (last,))) if self.setup.intercept else values

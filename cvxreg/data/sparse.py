@@ -14,7 +14,7 @@ from cvxreg.runtime.arrays import BLOCK, Array
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import spans
 
-_NEARLY_DENSE = 0.06  # with more of their entries filled, columns multiply faster written out
+_NEARLY_DENSE = 0.15  # with more of their entries filled, columns multiply faster written out
 
 
 class Sparse(Stored):
@@ -103,9 +103,11 @@ class Sparse(Stored):
                 part = (block[rows].toarray() - lean) * np.sqrt(weights[rows, None])
                 gram += part.T @ part
             return gram
-        gram = (block.T @ (sparse.diags_array(weights) @ block)).toarray()
+        from cvxreg.data.sparse_kernel import add_upper_gram
+
+        rows, upper = block.tocsr(), np.zeros((block.shape[1],) * 2)
+        add_upper_gram(rows.indptr, rows.indices, rows.data, weights, upper)
+        upper[np.diag_indices(len(upper))] /= 2
         if lean.any():
-            half = block.T @ weights - weights.sum() / 2 * lean
-            gram -= np.outer(half, lean)
-            gram -= np.outer(lean, half)
-        return np.ascontiguousarray(gram)
+            upper -= np.outer(block.T @ weights - weights.sum() / 2 * lean, lean)
+        return upper + upper.T

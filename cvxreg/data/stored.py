@@ -226,7 +226,8 @@ class Stored(Design):
 
     def factor(self, columns: Array | None = None) -> Factor:
         if columns is not None and len(columns) < self.m:
-            return self._factor_of(columns)
+            with self.blas_threads(len(columns)):
+                return self._factor_of(columns)
         if self._factor is None:
             self._factor = self._factor_of(None)
         return self._factor
@@ -252,7 +253,8 @@ class Stored(Design):
         thinning = 17 if damping < 1 and self.n > 400 * self.m and not self.sparse else 1
         other.weights = self.weigh(row_curvature(loss, residual, damping, thinning))
         other._gram = other._part = other._factor = None
-        other.__dict__.pop("sample", None)
+        for name in ("sample", "_rough"):
+            other.__dict__.pop(name, None)
         return other
 
 

@@ -24,13 +24,13 @@ def _declines(problem: Problem) -> str | None:
     data = problem.data
     if problem.loss.width or (data.diagonal and data.n > 500):
         return "it takes quantile loss only, and needs an X"
-    if min(data.n, _rows_in_doubt(problem)) * data.m > active_set.MOST_TABLEAU:
+    if min(data.n, 4 * _rows_in_doubt(problem)) * data.m > active_set.MOST_TABLEAU:  # their number may double twice
         return "there are too many rows and columns for a dense tableau"
     return active_set.not_polyhedral(problem)
 
 
 def _rows_in_doubt(problem: Problem) -> int:
-    return 200 + 15 * problem.data.m
+    return 150 + 3 * problem.data.m
 
 
 def _approach(problem: Problem, start: Solution | None, run: Run) -> Solution:
@@ -43,7 +43,7 @@ def _approach(problem: Problem, start: Solution | None, run: Run) -> Solution:
             solution.points[0, -1] += problem.loss.centre(
                 (data.response - data.fitted(solution.points))[0], data.weights
             )
-    for share in [0.15, 2 * last] if start is None and last < 0.03 else [2 * last]:
+    for share in [0.15, 2 * last] if start is None and last < 0.03 else [min(2 * last, 0.12)]:
         distances = np.abs(data.response - data.fitted(resting(problem, solution).points))[0]
         width = 2 * float(np.quantile(distances[:: max(data.n // 5000, 1)], share))
         if width > 1e-9 * data.spread[0]:
@@ -55,7 +55,8 @@ def _approach(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     data, loss, wanted = problem.data, problem.loss, _rows_in_doubt(problem)
-    solution = _approach(problem, start, run) if data.n > 2 * wanted else resting(problem, start)
+    far = data.n > 2 * wanted or (start is None and data.n > 2 * data.m > 80)
+    solution = _approach(problem, start, run) if far else resting(problem, start)
     weights, point = data.row_weights, solution.points
     residual = (data.response - data.fitted(point))[0]
     while not run.clock.expired:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
 
 from cvxreg.engines.conic.engine import compresses
 from cvxreg.problem.affine import Affine
@@ -35,7 +35,9 @@ class ScaledStatement:
         spending: list[list[tuple[int, Any, float]]] = [[] for _ in range(problem.budgets)]
         for position, term in enumerate(problem.terms):
             unit = float(self._row_sizes(term.map, term.map.offset).max())
-            z = self._rows(term.map, unit) + term.map.offset / unit
+            z = self._rows(term.map, unit)
+            if term.map.shifted:
+                z = z + term.map.offset / unit
             if split:
                 z = self._named(z, lambda s, f, v, i=position, unit=unit: f.__setitem__(i, v * total / unit))
             value = term.atom.cvxpy(z if term.atom.power else unit * z)
@@ -72,7 +74,7 @@ class ScaledStatement:
 
     def _rows(self, of: Affine, sizes: Array | float) -> Any:
         values = of.values * self.scales.reach[of.columns] / np.broadcast_to(sizes, len(of))[of.rows]
-        return sparse.csr_array((values, (of.rows, of.columns)), shape=(len(of), of.width)) @ self.u
+        return replace(of, values=values).matrix @ self.u
 
     def _named(self, expression: Any, read: Callable[..., None]) -> Any:
         variable = cp.Variable(expression.shape)
@@ -92,7 +94,8 @@ class ScaledStatement:
                     cp.sum_squares(matrix / (2 * scales.objective) ** 0.5 @ self.u)
                     - target @ matrix / scales.objective @ self.u
                 )
-            return cp.sum_squares((matrix @ self.u - target) / (2 * scales.objective) ** 0.5)
+            root = (2 * scales.objective) ** 0.5
+            return cp.sum_squares(matrix / root @ self.u + -target / root)
         weights, counted = data.row_weights, np.flatnonzero(data.row_weights)
         residual = (
             data.response[0, counted] / scales.residual

@@ -13,6 +13,7 @@ from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
 from cvxreg.engines.quadratic import Quadratic, ridge_rows, with_ridge_multipliers
 from cvxreg.engines.shifted_systems import by_shifts, is_wide, ridge_profile
+from cvxreg.engines.smoothing import by_band
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
@@ -113,11 +114,14 @@ def _least_norm(factor: Factor, points: Array) -> Array:
 
 
 def _iterative(problem: Problem, costs: Separable, run: Run) -> Array:
-    data, ridge, penalty = problem.data, ridge_rows(problem), _penalty_gradient(problem, costs)
+    data = problem.data
     if not data.diagonal:
         point, converged = conjugate_gradients(Quadratic.of(problem), costs, run)
         if converged:
             return point
+    elif (smoothed := by_band(problem, costs)) is not None:
+        return smoothed
+    ridge, penalty = ridge_rows(problem), _penalty_gradient(problem, costs)
     extra = sparse.diags_array(costs.ridge[0]) + (0 if ridge is None else ridge[0].T @ ridge[0])
     equations, point = NormalEquations(data, np.arange(data.m), extra), np.zeros((1, data.m))
     for _ in range(3):

@@ -16,7 +16,7 @@ _SMALL = 20_000  # entries; below this, dense products beat SciPy's overhead
 
 @dataclass(frozen=True, eq=False)
 class Affine:
-    """The entries of `A`. It is *unit* if row i is just `values[i]·x[columns[i]]`."""
+    """The entries of `A`, by row and then by column. It is *unit* if row i is just `values[i]·x[columns[i]]`."""
 
     rows: Array
     columns: Array
@@ -30,7 +30,8 @@ class Affine:
 
     @cached_property
     def csr(self) -> Any:
-        return sparse.csr_array((self.values, (self.rows, self.columns)), shape=(len(self), self.width))
+        starts = np.append(0, np.cumsum(np.bincount(self.rows, minlength=len(self))))
+        return sparse.csr_array((self.values, self.columns, starts), shape=(len(self), self.width), copy=True)
 
     @cached_property
     def dense(self) -> Array:
@@ -42,6 +43,10 @@ class Affine:
     def matrix(self) -> Any:
         """Whichever of `dense` and `csr` multiplies faster."""
         return self.dense if len(self) * self.width < max(_SMALL, 4 * len(self.values)) else self.csr
+
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.matrix.T
 
     @cached_property
     def _absolute(self) -> Any:
@@ -85,7 +90,7 @@ class Affine:
             product = vectors if self._plain else vectors * self.values
             into[:, self.span] += np.abs(product) if absolute else product
         else:
-            into += (self._absolute.T @ np.abs(vectors).T if absolute else self.matrix.T @ vectors.T).T
+            into += (self._absolute.T @ np.abs(vectors).T if absolute else self._transposed @ vectors.T).T
 
     def row_maximum(self, per_entry: Array) -> Array:
         """The largest, in each row, of one non-negative value per entry."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 
 from cvxreg.data.design import Design
@@ -231,10 +232,14 @@ class Lowering:
     def _diff(self, of: Lowered, node: nodes.Diff) -> Lowered:
         if len(of) <= node.order:
             raise ModelError(f"{node} needs more than {node.order} entries; it has {len(of)}.")
-        matrix = of.map.csr
-        for _ in range(node.order):
-            matrix = matrix[1:] - matrix[:-1]
-        return Lowered(_tidied(matrix, np.diff(of.map.offset, node.order), self.width), None)
+        old, offset = of.map, np.diff(of.map.offset, node.order)
+        signs = np.diff(np.eye(node.order + 1), node.order)[:, 0]  # of each entry that a difference takes
+        if old.unit:
+            columns, values = (sliding_window_view(part, len(signs)) for part in (old.columns, old.values))
+            rows = np.arange(len(offset)).repeat(len(signs))
+            return Lowered(_from_entries(rows, columns.flatten(), (values * signs).ravel(), offset, self.width), None)
+        differences = sparse.diags_array(signs, offsets=range(len(signs)), shape=(len(offset), len(old)))
+        return Lowered(_tidied(differences @ old.csr, offset, self.width), None)
 
     def _product(self, of: Lowered, node: nodes.Product) -> Lowered:
         left = node.matrix

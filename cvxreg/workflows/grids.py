@@ -63,6 +63,10 @@ def resolve_grid(model: Declaration, data: Design, grid: Any, options: Options) 
 
 
 def _read_values(name: str, values: Any) -> Array:
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "f" and values.size:
+        for extreme in (values.min(), values.max()):  # they stand for all, and are NaN if any is
+            param_value(name, extreme)
+        return values.astype(np.float64)
     if isinstance(values, str) or not np.iterable(values) or not len(values := list(values)):
         raise ModelError(f"The grid for {name!r} is a list of values, such as [1.0, 0.1, 0.01]; got {values!r}.")
     return np.array([param_value(name, value) for value in values])

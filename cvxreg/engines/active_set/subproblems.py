@@ -33,6 +33,7 @@ class Subproblems:
     def __init__(self, form: Polyhedral, smooth: Quadratic, careful: bool, clock: Clock) -> None:
         self.form, self.smooth, self._clock = form, smooth, clock
         self.curvature = Curvature(form, smooth, careful)
+        self._row_sizes = 1 / or_else((np.abs(form.matrix) / form.sizes).max(axis=1), 1.0) if form.row_count else []
 
     def solve(self, chosen: Array, members: Array, start: Array, origin: Array, gradients: Array) -> Outcome:
         """For the chosen variables, the others held where `start` has them. `gradients` is at `origin`."""
@@ -52,10 +53,8 @@ class Subproblems:
             outside = start.copy()
             outside[chosen] = 0
             rows, offset = rows.take(chosen, axis=1), offset + rows @ outside
-        lengths, sizes = np.zeros(m + k), np.ones(m + k)
-        lengths[:m], sizes[:m] = form.lengths[picked], form.sizes[picked]
-        if k:
-            sizes[m:] = 1 / or_else((np.abs(form.matrix) / form.sizes).max(axis=1), 1.0)
+        lengths = np.concatenate([form.lengths[picked], np.zeros(k)])
+        sizes = np.concatenate([form.sizes[picked], self._row_sizes])
         matrix = self.curvature.on(chosen)
         fixed = (*form.costs[:2], form.costs.ridge, *form.row_costs[:2])
         outcome = Outcome(np.empty((count, m)), np.zeros((count, k)), np.empty((count, 3)))

@@ -14,6 +14,7 @@ from cvxreg.engines.base import Run
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.runtime.arrays import Array, of_members
 from cvxreg.runtime.limits import Clock
+from cvxreg.runtime.threads import serial_blas
 
 _ALL_AT_ONCE = 200  # up to this many variables, a working set saves nothing
 _MOST_AT_ONCE = 4000
@@ -63,8 +64,8 @@ def _screen(form: Polyhedral, smooth: Quadratic) -> Screen | None:
 def _all_at_once(form: Polyhedral, smooth: Quadratic) -> bool:
     """Whether the whole Gram matrix is at hand, or costs less than the rounds of a working set would."""
     data, members = smooth.data, form.problem.count
-    if form.count <= _ALL_AT_ONCE or data is None or form.count > _MOST_AT_ONCE:
-        return form.count <= _ALL_AT_ONCE
+    if data is None or form.count > _MOST_AT_ONCE:
+        return False
     if data.has_gram or 2 * form.row_count > form.count:  # so many rows tie the variables outside to those inside
         return True
     if len(smooth.slope) > 1 and data.n >= data.m and form.count <= 10 * members:
@@ -169,6 +170,11 @@ def minimise(
     `careful` works on a root, not a Gram matrix. `likely` marks the columns to try first.
     """
     subproblems, values = Subproblems(form, smooth, careful, run.clock), form.lift(start)
-    if likely is None and (form.count <= _ALL_AT_ONCE if careful else _all_at_once(form, smooth)):
+    if likely is None and form.count <= _ALL_AT_ONCE:
         return subproblems.all_at_once(values)
-    return _Rounds(subproblems, values, likely).run(run.clock)
+    if careful:
+        return _Rounds(subproblems, values, likely).run(run.clock)
+    with serial_blas():  # the kernel's products are small, and the large ones are shared out
+        if likely is None and _all_at_once(form, smooth):
+            return subproblems.all_at_once(values)
+        return _Rounds(subproblems, values, likely).run(run.clock)

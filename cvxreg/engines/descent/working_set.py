@@ -102,7 +102,7 @@ class WorkingSet:
         elif data.has_gram or (members > 1 and data.m < min(3 * len(columns), data.n)):
             values = (submatrix(data.gram(), columns) * scales * scales[:, None]).astype(np.float32)
         else:
-            values = data.rough_gram(columns, scales)
+            values = data.rough_gram(columns)
         self._height = values.shape[1]
         return np.arange(len(columns)) * self._height, _NO_ROWS, values.ravel(), not on_rows
 

@@ -26,24 +26,24 @@ class Custom(Atom):
         except Exception as error:
             raise ModelError(f"The custom function fails on a CVXPY vector of {count} entries: {error}") from error
         check_convex(self._result, self._argument)
+        self._domain = self._result.domain
         self.compiled: dict[Any, Any] = {}  # CVXPY problems that hold this term, kept for the whole batch
 
     @cached_property
     def power(self) -> float:
         """The d with `fn(c·z) = c^d·fn(z)`, if that holds at random points over 24 decades of c; else 0."""
-        generator, factors = np.random.default_rng(0), 10.0 ** np.array([0, 1, -12, -4, 4, 12])
+        generator, factors = np.random.default_rng(0), 10.0 ** np.array([1, -12, -4, 4, 12])
         points = generator.standard_normal((len(factors), self._argument.size))
-        points[2::2] = np.abs(points[2::2])
-        plain, scaled = self.value(points), self.value(points * factors[:, None])
+        points[1::2] = np.abs(points[1::2])
+        ratios = (self.value(np.array([factor * point, point])) for factor, point in zip(factors, points))
         with np.errstate(all="ignore"):
-            power = np.round(np.log10(scaled[1] / plain[1]), 12)
-            return (
-                float(power) if power >= 1 and np.allclose(scaled / plain, factors**power, rtol=1e-10, atol=0) else 0.0
-            )
+            power = np.round(np.log10(np.divide(*next(ratios))), 12)
+            holds = power >= 1 and all(abs(a / b / c**power - 1) <= 1e-10 for (a, b), c in zip(ratios, factors[1:]))
+        return float(power) if holds else 0.0
 
     def is_qp(self, in_budget: bool) -> bool:
         return bool(self._result.is_pwl() if in_budget else self._result.is_qpwa()) and all(
-            argument.is_pwl() for rule in self._result.domain for argument in rule.args
+            argument.is_pwl() for rule in self._domain for argument in rule.args
         )
 
     @cached_property
@@ -56,16 +56,17 @@ class Custom(Atom):
     def value(self, z: Array) -> Array:
         values = np.empty(len(z))
         for k, entries in enumerate(z):
-            self._argument.value = entries
+            self._argument.save_value(entries)  # unchecked, which is several times as quick
             with np.errstate(all="ignore"):
-                inside = all(np.max(rule.residual) <= 1e-12 * np.abs(entries).max() for rule in self._result.domain)
+                inside = all(np.max(rule.residual) <= 1e-12 * np.abs(entries).max() for rule in self._domain)
                 values[k] = np.sum(self._result.value) if inside else np.inf
         return np.where(np.isnan(values), np.inf, values)
 
     def cvxpy(self, z: Any) -> Any:
         import cvxpy as cp
 
-        return cp.sum(self._function(z))
+        result = self._function(z)
+        return cp.sum(result) if result.shape else result
 
     def admissible(self, v: Array, strength: Array) -> Array:
         return v * (strength > 0)[:, None]

@@ -41,7 +41,7 @@ from cvxreg.engines.active_set.kernel.layout import (
 )
 from cvxreg.engines.active_set.kernel.line_search import line_search
 from cvxreg.engines.active_set.kernel.rows import count_broken, restore_rows, widen_row_sizes
-from cvxreg.engines.active_set.kernel.stages import begin, finish, force_on
+from cvxreg.engines.active_set.kernel.stages import begin, finish, force_on, least_flatness
 from cvxreg.engines.active_set.kernel.tableau import carry, expand, swap
 from cvxreg.engines.active_set.kernel.triangle import backward, forward, remove
 from cvxreg.engines.active_set.kernel.vectors import axpy, dot
@@ -49,6 +49,7 @@ from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.jit import subroutine, vector_kernel
 
 _CLEAR = 1e-4  # the share of its curvature that a variable must keep to be freed with others
+_ROUTINE = 1e-2  # with this share, most points of a path are accurate without a last step from a fresh gradient
 
 
 @subroutine
@@ -166,6 +167,7 @@ def solve(
             count, updates, seeking, afresh = 0, 0, True, True
         report[LEAST_FLATNESS], report[GRAZING] = 1.0, 0.0
         behind = checked = settled = aimed = skipped = False
+        routine = k == 0 and not afresh and member % 8 > 0 and member + 1 < len(points)
         stalled, status, slack = 0, STOPPED, 1e-15
         for _ in range(1000 + 40 * (m + k)):
             if seeking and count_broken(costs, work, m, k, slack) == 0:
@@ -202,7 +204,7 @@ def solve(
                     if seeking and slack < 1e-13:
                         slack = 1e-13
                         widen_row_sizes(rows, offset, rates, work, index)
-                    elif seeking or checked:
+                    elif seeking or checked or (routine and least_flatness(work, index, count) > _ROUTINE):
                         status = INFEASIBLE if seeking else SOLVED
                         break
                     else:

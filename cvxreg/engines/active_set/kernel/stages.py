@@ -1,4 +1,4 @@
-"""The parts of one solve that are not about the factor: its start, its moves and its report."""
+"""The parts of one solve that are not about the factor: its start and its report."""
 
 from cvxreg.engines.active_set.kernel.layout import (
     BEND,
@@ -57,6 +57,15 @@ def force_on(costs: Array, work: Array, v: int) -> float:
 
 
 @subroutine
+def least_flatness(work: Array, index: Array, count: int) -> float:
+    """The least share of its curvature that a free variable kept when it joined the others."""
+    least = 1.0
+    for q in range(count):
+        least = min(least, work[FLATNESS, index[FREE, q]])
+    return least
+
+
+@subroutine
 def finish(
     rows: Array,
     costs: Array,
@@ -82,8 +91,7 @@ def finish(
         for i in range(k if 0 < abs(point[j]) * lengths[j] <= 1e-14 * scale else 0):
             if rows[i, j] != 0:  # noise about 0 in a row that compares to 0 would count as a violation
                 report[GRAZING] = 1.0
-    for q in range(count):
-        report[LEAST_FLATNESS] = min(report[LEAST_FLATNESS], work[FLATNESS, index[FREE, q]])
+    report[LEAST_FLATNESS] = min(report[LEAST_FLATNESS], least_flatness(work, index, count))
     for i in range(k):
         if index[DEPENDENT, i] >= m:
             multipliers[index[DEPENDENT, i] - m] = work[FORCE, i]

@@ -71,18 +71,20 @@ def expand(tableau: Tableau, work: Array, index: Array, first: int, count: int) 
 @subroutine
 def swap(tableau: Tableau, index: Array, i: int, c: int) -> None:
     """Exchange dependent i and independent c."""
-    rates = tableau[0]
+    rates, pattern = tableau
     m, k = rates.shape
     column, pivot = rates[c], rates[c, i]
     for other in range(m):
         row = rates[other]
         if other != c and row[i] != 0:
-            ratio = row[i] / pivot
+            ratio, filled = row[i] / pivot, 0
             for j in range(k):
                 entry = row[j] - ratio * column[j]
-                row[j] = 0.0 if abs(entry) <= 1e-12 * abs(row[j]) else entry
-            row[i] = -ratio
-            mark(tableau, other)
+                lost = abs(entry) <= 1e-12 * abs(row[j])
+                row[j], filled = 0.0 if lost else entry, filled + (not lost)
+            row[i], pattern[other, 0] = -ratio, -1
+            if filled < pattern.shape[1]:
+                mark(tableau, other)
     for j in range(k):
         column[j] /= pivot
     column[i] = 1 / pivot
