@@ -14,7 +14,7 @@ from cvxreg.data.columns import Columns
 from cvxreg.errors import DataError
 from cvxreg.runtime.arrays import EPS, Array
 from cvxreg.runtime.limits import require_memory
-from cvxreg.runtime.threads import serial_blas
+from cvxreg.runtime.threads import even_spans, serial_blas, shared_out
 
 _ENCODE = "Encode it as numbers (one-hot for categories, days for dates), or drop it."
 _STREAM = "Fit it in batches with Moments.from_batches."
@@ -281,8 +281,9 @@ class Rows:
             targets, index, names = responses.values.T, responses.index, responses.columns
             if not len(targets):
                 raise DataError("Y has no columns; give it one for each target.")
+            ones, halves = np.ones(targets.shape[1]), even_spans(len(targets), max(len(targets) // 2, 1000))
             with np.errstate(all="ignore"), serial_blas():
-                if not np.isfinite(np.ones(targets.shape[1]) @ responses.values).all():
+                if not all(shared_out(lambda part: np.isfinite(targets[part] @ ones).all(), halves)):
                     require_finite(responses, "Y")
         else:
             vector, index = read_vector(y, "y")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
@@ -28,6 +28,19 @@ class _Carrier(NamedTuple):
     multipliers: Array
     afford: Array
     cost: Callable[[Array], float]
+
+
+class _Step(NamedTuple):
+    """A step on the chosen columns, which moves the loss's slopes by `moved ± doubt` in norm.
+
+    The columns keep `stranded`. Each weighted row may have to move by `row_doubt` more than the step says.
+    """
+
+    step: Array
+    moved: float
+    doubt: float
+    stranded: Array
+    row_doubt: Array | float = 0.0
 
 
 def _constraint_carrier(evidence: Evidence) -> _Carrier:
@@ -103,19 +116,24 @@ def corrected(prices: Prices, target: float) -> float:
     for _ in range(4):
         columns = np.flatnonzero(chosen)
         own = np.minimum(afford[columns] / unit, 1e3 * data.extent[columns] + np.sqrt(prices.curvature[0, columns]))
-        solve = _sparse_step if data.diagonal or len(columns) > MOST_DENSE else _dense_step
-        step, moved, doubt, stranded = solve(prices, columns, rows[:, columns], own)
+        if data.diagonal or len(columns) > MOST_DENSE:
+            found = _sparse_step(prices, columns, rows[:, columns], own)
+        else:
+            found = _dense_step(prices, columns, rows[:, columns], own, 30 * unit)
+        step, moved, doubt, stranded, row_doubt = found
+        row_doubts = np.split(row_doubt + np.zeros(rows.shape[0]), np.cumsum([len(w) for w in weights]))
         point = np.zeros((1, data.m))
         point[0, columns] = step
-        cost, extra = 0.0, np.zeros((1, data.m))
-        for carrier, weight in zip(carriers, weights):
+        cost, (extra, unsure) = 0.0, np.zeros((2, 1, data.m))
+        for carrier, weight, off in zip(carriers, weights, row_doubts):
             move = weight**2 * carrier.map.linear(point)[0]
-            cost += carrier.cost(move)
+            cost += carrier.cost(np.abs(move) + weight * off)
             carrier.map.add_adjoint(move[None], extra)
+            carrier.map.add_adjoint(weight[None] * off, unsure, absolute=True)
         if not data.diagonal:
             cost += prices.of_loss(np.array([moved]), np.array([doubt]), prices.peak(columns, step[None]))[0]
         # The chosen columns keep only what their own weights took, and what nothing could take.
-        extra = np.abs(extra) + ROUNDING * evidence.terms
+        extra = np.abs(extra) + unsure + ROUNDING * evidence.terms
         kept, remaining = own**2 * np.abs(step) + stranded, excess.copy()
         extra[0, columns], remaining[columns] = 0, -np.inf
         lift = np.array([0.0 if data.diagonal else moved + doubt])
@@ -130,16 +148,16 @@ def corrected(prices: Prices, target: float) -> float:
     return best
 
 
-def _dense_step(prices: Prices, columns: Array, rows: Any, own: Array) -> tuple[Array, float, float, Array]:
-    """The step, the norm of `Z·step`, the doubt in that from rounding, and the leftover it cannot take."""
+def _dense_step(prices: Prices, columns: Array, rows: Any, own: Array, most_doubt: float) -> _Step:
+    """By a factor of the data's root, the weighted rows and the columns' own weights, stacked."""
     evidence, data = prices.evidence, prices.data
     stranded = np.zeros(len(columns))
     if not len(columns):
-        return stranded, 0.0, 0.0, stranded
+        return _Step(stranded, 0.0, 0.0, stranded)
     factor = data.factor(columns)
     root, rows = factor.root, sparse.csr_array(rows)
-    rows = rows[np.flatnonzero(abs(rows).sum(axis=1))].toarray()
-    stack = np.vstack([root, rows, np.diag(own)[own > 0]])
+    used = np.flatnonzero(abs(rows).sum(axis=1))
+    stack = np.vstack([root, rows[used].toarray(), np.diag(own)[own > 0]])
     lengths = np.linalg.norm(stack, axis=0)
     if len(stack) > len(root):
         noise = 32 * EPS * len(columns) ** 0.5 * lengths
@@ -147,11 +165,33 @@ def _dense_step(prices: Prices, columns: Array, rows: Any, own: Array) -> tuple[
     leftover = evidence.leftover[:, columns]
     step = factor.solve(leftover)[0]
     doubt = np.linalg.norm(evidence.uncertainty(columns)[0, factor.basic] / lengths[factor.basic]) / factor.rcond
+    if doubt > most_doubt and prices.loss.quadratic and len(used) and not factor.dependent.size:
+        # Most of the doubt lies along directions that the data does not see, where only the rows would move.
+        moves = _largest_moves(stack / lengths, leftover[0] / lengths, evidence.uncertainty(columns)[0] / lengths)
+        if moves is not None:
+            of_loss, of_rows, of_own = np.split(moves, [len(root), len(root) + len(used)])
+            row_doubt = np.zeros(rows.shape[0])
+            row_doubt[used], stranded[own > 0] = of_rows, own[own > 0] * of_own
+            return _Step(0 * step, 0.0, float(np.linalg.norm(of_loss)), stranded, row_doubt)
     stranded[factor.dependent] = prices.unexplained(factor, columns, leftover)[0]
-    return step, float(np.linalg.norm(root @ step)), float(doubt), stranded
+    return _Step(step, float(np.linalg.norm(root @ step)), float(doubt), stranded)
 
 
-def _sparse_step(prices: Prices, columns: Array, rows: Any, own: Array) -> tuple[Array, float, float, Array]:
+def _largest_moves(stack: Array, force: Array, uncertainty: Array) -> Array | None:
+    """Row by row, a bound on moves that cancel any force within `uncertainty` of this one: `stack'·moves = force`.
+
+    Any right inverse of `stack'` gives such moves. One that is off by `error` leaves a geometric series of forces.
+    """
+    orthogonal, triangle = np.linalg.qr(stack)
+    inverse = linalg.solve_triangular(triangle, orthogonal.T, check_finite=False).T
+    error = np.abs(stack.T @ inverse - np.eye(len(force))) + ROUNDING * np.abs(stack.T) @ np.abs(inverse)
+    if not (shrinking := error.sum(axis=1).max()) < 0.5:
+        return None
+    left = shrinking / (1 - shrinking) * (np.abs(force) + uncertainty).max()
+    return np.abs(inverse @ force) + np.abs(inverse) @ (uncertainty + left + ROUNDING * np.abs(force))
+
+
+def _sparse_step(prices: Prices, columns: Array, rows: Any, own: Array) -> _Step:
     """The same by a sparse factor, refined until the equations hold to rounding."""
     evidence, data = prices.evidence, prices.data
     extra = rows.T @ rows + sparse.diags_array(own**2)
@@ -161,4 +201,4 @@ def _sparse_step(prices: Prices, columns: Array, rows: Any, own: Array) -> tuple
     point[0, columns] = step
     allowed = 4 * evidence.uncertainty(columns)[0] + evidence.sweep.slope_size[0] * data.noise[columns]
     moved = float(np.sqrt(data.average(data.fitted(point) ** 2))[0])
-    return step, moved, 0.0, np.maximum(np.abs(remains) - allowed - ROUNDING * (abs(extra) @ np.abs(step)), 0)
+    return _Step(step, moved, 0.0, np.maximum(np.abs(remains) - allowed - ROUNDING * (abs(extra) @ np.abs(step)), 0))

@@ -16,7 +16,6 @@ from cvxreg.runtime.threads import in_threads
 
 _LARGE_SUPPORT = 550  # from about here on, sweeps beat updating a Cholesky factor
 _MOST_ROWS = 50
-_FEW_COLUMNS = 60  # under linear constraints, the conic engine makes one fit of these as quickly
 _MOST_SHARED = 2**23  # entries that are laid out once for a whole batch, rather than for each working set
 _CUTS = (0.0, 0.55, 0.8, 1.0)  # of a long batch; along a path the later members cost more
 
@@ -24,8 +23,11 @@ _CUTS = (0.0, 0.55, 0.8, 1.0)  # of a long batch; along a path the later members
 def suits(problem: Problem) -> bool:
     """Along a path without a ridge the active-set engine keeps its factor, so it holds its own to large supports."""
     data, ridged = problem.data, any(term.atom.degree == 2 for term in problem.terms)
+    if len(problem.rows):  # the conic engine is as quick for one small fit, and quicker on columns in mixed units
+        alike = data.extent[: data.p].max() < 1e3 * data.extent[: data.p].min()
+        return data.m > 600 or (alike and (data.m > 60 or problem.count > 1))
     if not problem.is_qp:
-        return not len(problem.rows) or data.m > _FEW_COLUMNS or problem.count > 1
+        return True
     largest_support = data.m if ridged else min(data.n, data.m)
     return largest_support > _LARGE_SUPPORT * (1 if problem.count == 1 else 2 if ridged or data.sparse else 4)
 

@@ -36,6 +36,7 @@ class _Multipliers(Descent):
         own, units = self.multipliers, of_members(self.blocks.costs[-1], members)
         own[members] = own[max(members[0] - 1, 0)]
         step = before = np.zeros((len(members), len(self.border)))
+        length = np.zeros(len(members))
         for _ in range(1 if self._failed else _ROUNDS):
             gradient = super().settle(members, points)
             points = self.solution.points[members] * self.blocks.scale
@@ -43,9 +44,11 @@ class _Multipliers(Descent):
             change = (np.abs(residual) @ np.abs(self.border) / units).max(axis=1)
             if (self.enough <= self._wanted / 10 and change.max() <= self._wanted) or self.clock.expired:
                 break
-            fall = before - residual
-            length = np.clip((step * fall).sum(axis=1) / ((fall * fall).sum(axis=1) + TINY), 1, 1e3)
-            step, before = residual * ((change > self._wanted) * length)[:, None], residual
+            fall = before - residual  # it is 0 while every group that could move is still at rest
+            secant = (step * fall).sum(axis=1) / ((fall * fall).sum(axis=1) + TINY)
+            length = np.maximum(np.where(secant > 0, np.minimum(secant, 5 * length), 5 * length), 1)
+            length[change <= self._wanted] = 0
+            step, before = residual * length[:, None], residual
             own[members] += step
             self.enough = max(min(change.max() / 1000, self.enough), self._wanted / 30)
         else:

@@ -82,8 +82,11 @@ def _free_inner(
 
 
 @subroutine
-def _orient(sizes: Array, tableau: Tableau, work: Array, index: Array, count: int, flat: bool) -> None:
-    """Turn the move that `free_one` left downhill. On a ray without curvature, noise must not pass for a move."""
+def _orient(sizes: Array, tableau: Tableau, work: Array, index: Array, count: int, flat: bool) -> float:
+    """Turn the move that `free_one` left downhill, and return its largest part.
+
+    On a ray without curvature, noise must not pass for a move.
+    """
     sign, largest = 1.0 if work[DESCENT, index[FREE, count - 1]] < 0 else -1.0, 0.0
     for q in range(count):
         work[SPARE, q] = abs(work[STEP, q]) * sizes[index[INDEPENDENT, index[FREE, q]]]
@@ -91,6 +94,7 @@ def _orient(sizes: Array, tableau: Tableau, work: Array, index: Array, count: in
     for q in range(count):
         work[STEP, q] *= 0.0 if flat and q < count - 1 and work[SPARE, q] < 1e-10 * largest else sign
     expand(tableau, work, index, 0, count)
+    return largest
 
 
 @subroutine
@@ -189,10 +193,10 @@ def solve(
             if stop[0]:
                 break
 
-            entered = -1
+            entered, futile, doubt = -1, False, scale
             if settled:
                 score(costs, sizes, tableau, work, index, seeking, stalled if stalled > 20 + m else 0)
-                noise, queued, doubt = 1e-12 if seeking else 1e-15 if is_root else 1e-14, 0, scale
+                noise, queued = 1e-12 if seeking else 1e-15 if is_root else 1e-14, 0
                 for j in range(0 if is_root else m):  # the rounding of the gradient's own terms
                     doubt += 0.02 * abs(work[VALUE, j] - origin[j]) * lengths[j]
                 for _ in range(1 if seeking or is_root or stalled > 0 else room):
@@ -228,7 +232,8 @@ def solve(
                 energy = free_one(hessian, tableau, factor, work, index, count)
                 index[STATE, entered], slope, energy = MOVING, -abs(work[DESCENT, entered]), 0.0 if seeking else energy
                 count, aimed = count + 1, False
-                _orient(sizes, tableau, work, index, count, energy == 0)
+                largest = _orient(sizes, tableau, work, index, count, energy == 0)
+                futile = energy == 0 and not (seeking or is_root) and -slope <= 1e-13 * doubt * largest
             else:
                 energy = dot(work[AIM], work[AIM], 0, count)
                 slope, settled = -energy, True
@@ -238,8 +243,8 @@ def solve(
                 expand(tableau, work, index, 0, count)
 
             length, blocker, spot, passed = line_search(costs, sizes, work, index, count, k, seeking, slope, energy)
-            if length == np.inf:
-                # The objective is bounded below, so this descent without end is rounding, or a lost direction.
+            if futile or length == np.inf:
+                # The objective is bounded below, so a descent without end is rounding too, or a lost direction.
                 count -= 1
                 index[STATE, index[FREE, count]], skipped, report[LEAST_FLATNESS] = SKIPPED, True, 0.0
                 for v in range(m + k if passed else 0):
