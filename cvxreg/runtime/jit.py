@@ -71,8 +71,9 @@ def subroutine(function: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             library = context.active_code_library
             if own not in (known := built.setdefault(library, {})):
-                parts = typing_context, context, function, own.args, own.return_type, flags, {}
-                known[own] = compiler.compile_extra(*parts, library=library).fndesc
+                known[own] = compiler.compile_extra(
+                    typing_context, context, function, own.args, own.return_type, flags, {}, library
+                ).fndesc
             return context.call_internal(builder, known[own], own, cgutils.unpack_tuple(builder, arguments[0]))
 
         return own.return_type(numba.types.StarArgTuple.from_types(given)), generate

@@ -173,7 +173,10 @@ def _dense_step(prices: Prices, columns: Array, rows: Any, own: Array, most_doub
             row_doubt = np.zeros(rows.shape[0])
             row_doubt[used], stranded[own > 0] = of_rows, own[own > 0] * of_own
             return _Step(0 * step, 0.0, float(np.linalg.norm(of_loss)), stranded, row_doubt)
-    stranded[factor.dependent] = prices.unexplained(factor, columns, leftover)[0]
+    if factor.dependent.size:  # a direction that the data sees is not lost, even if heavy rows drown it in the factor
+        lost = factor.null_space
+        seen = np.linalg.norm(root @ lost, axis=0) > 1e-6 * (data.extent[columns] @ np.abs(lost))
+        stranded[factor.dependent] = np.where(seen, np.inf, prices.unexplained(factor, columns, leftover)[0])
     return _Step(step, float(np.linalg.norm(root @ step)), float(doubt), stranded)
 
 

@@ -8,6 +8,8 @@ from sklearn import linear_model as sk
 
 import cvxreg as cr
 from cvxreg import w
+from cvxreg.engines.active_set import engine as active_set
+from cvxreg.engines.active_set.polyhedral import Polyhedral
 from tests.support.peers import by_clarabel, data
 
 LAM = cr.Param("lam")
@@ -153,3 +155,54 @@ def test_a_constant_column_in_a_group_gets_exactly_zero(xy, penalty):
     X[:, 3] = 3
     coef = cr.Model(cr.squared() + 0.1 * penalty).fit(X, y).coef
     assert coef[3] == 0 != coef[2]
+
+
+@pytest.mark.parametrize("loss", [cr.squared(), cr.huber(1e4)], ids=str)
+def test_slow_sweeps_are_handed_over(loss, monkeypatch):
+    """Cyclic sweeps crawl on columns with a strong common factor. This Huber loss is the squared one."""
+    X, y = data(400, 200)
+    X, grid, calls = X + 30 * np.random.default_rng(1).normal(size=(400, 1)), np.geomspace(0.3, 0.003, 8), []
+    monkeypatch.setattr("cvxreg.engines.descent.engine._LARGE_SUPPORT", 10)
+    monkeypatch.setattr(active_set, "Polyhedral", lambda *given: calls.append(1) or Polyhedral(*given))
+    path = cr.Model(loss + LAM * cr.l1(w)).path(X, y, grid, engine="descent" if loss == cr.squared() else "newton")
+    assert calls
+    for strength, coef in zip(grid, path.coef):
+        assert_allclose(coef, sk.LassoLars(strength, max_iter=5000).fit(X, y).coef_, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_perfect_wide_fit_does_not_drift(seed):
+    """Rounding gives the directions that X does not see a slope, and under w >= 0 some of them have no end."""
+    r = np.random.default_rng(seed)
+    X = r.normal(size=(15, 80)) * (r.random((15, 80)) < 0.08) if seed % 2 else data(40, 150, seed)[0]
+    y = X @ r.normal(size=X.shape[1])
+    fit = cr.Model(constraints=w >= 0).fit(X, y, engine="active_set")
+    least = optimize.nnls(X - X.mean(axis=0), y - y.mean(), maxiter=10**5)[1]
+    assert np.linalg.norm(y - fit.predict(X)) == pytest.approx(least, abs=1e-9)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+@pytest.mark.parametrize("case", ["plain", "gaps", "long gap", "every other"])
+def test_smoothing_is_the_normal_equations(order, case):
+    r, count = np.random.default_rng(0), 300
+    y, weights = np.cumsum(r.normal(size=count)) + 100, r.integers(case == "plain", 3, count)
+    if case == "long gap":
+        weights[100:200] = 0
+    picked = slice(None, None, -2 if case == "every other" else 1)
+    model = cr.Model(cr.squared() + 0.5 * cr.ridge(w[picked].diff(order)) + 1e-5 * cr.ridge(w - 90))
+    rows = np.vstack(
+        [np.diag((weights / weights.sum()) ** 0.5), 0.5**0.5 * np.diff(np.eye(count)[picked], order, axis=0)]
+    )
+    right = np.append(np.diag(rows) * y, np.zeros(len(rows) - count))
+    expected = np.linalg.lstsq(
+        np.vstack([rows, 1e-5**0.5 * np.eye(count)]), np.append(right, [1e-5**0.5 * 90] * count), rcond=None
+    )
+    assert_allclose(model.fit(None, y, sample_weight=weights, engine="lapack").coef, expected[0], rtol=1e-9)
+
+
+def test_copied_columns_are_reported_after_sweeps_on_a_rough_gram_matrix():
+    X, y = data(3000, 600)
+    model = cr.Model(cr.squared() + 0.03 * cr.l1(w))
+    assert model.fit(X, y, engine="descent").not_unique == ()
+    X[:, 20] = X[:, 0]
+    assert model.fit(X, y, engine="descent").not_unique == ("x0", "x20")

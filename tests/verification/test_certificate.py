@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import linalg
 
 import cvxreg as cr
 from cvxreg import w
@@ -15,6 +16,7 @@ from cvxreg.verification.certify import certify
 from cvxreg.workflows import solving
 from cvxreg.workflows.options import Options
 from tests.support.conformance import MODELS, twins
+from tests.support.peers import by_clarabel, data
 
 
 def judged(model, X, y, coef):
@@ -73,6 +75,44 @@ def test_no_multipliers_make_the_gap_smaller_than_the_truth(kind):
                 found.gap * found.reference
                 >= (found.objective - solved.verdicts.objective) * (1 - 1e-6) - 1e-12 * found.reference
             ), spec
+
+
+@pytest.mark.parametrize("size", [1e17, 1e40, 1e120])
+def test_huge_coefficients_that_cancel_do_not_excuse_themselves(size):
+    X, y = data(10, 40)
+    X = X + 5
+    unseen = linalg.null_space(X - X.mean(axis=0))[:, 0]
+    assert not judged(cr.Model(), X, y, size * unseen)[1]
+
+
+def test_huge_multipliers_that_cancel_do_not_excuse_an_answer(xy):
+    model = cr.Model(constraints=[w.sum() >= 1, w.sum() <= 1])
+    problem = bind(model, open_design(model, *xy, None))
+    lie = replace(Solution.at(problem, np.eye(7)[:1]), rows=np.array([[-1e30, 1e30]]))
+    assert not certify(problem, lie, 1e-8).optimal(1e-8)[0]
+
+
+def wide_trend():
+    r = np.random.default_rng(3)
+    X = r.normal(size=(15, 120)) * (r.random((15, 120)) < 0.08)
+    return cr.Model(cr.squared() + 1e-3 * cr.l1(w.diff(2))), X, X @ r.normal(size=120)
+
+
+def loose_groups():
+    return cr.Model(cr.squared() + 0.1 * cr.group_l2(w, by=np.arange(200) // 5), w.between(-0.5, 0.5)), *data(40, 200)
+
+
+@pytest.mark.parametrize("case", [wide_trend, loose_groups])
+def test_the_corrected_gap_is_small_at_the_optimum_and_never_below_the_truth(case):
+    model, X, y = case()
+    problem, best = bind(model, open_design(model, X, y, None)), by_clarabel(model, X, y)
+    solved = solving.solve(problem, Options())
+    assert solved.verdicts.optimal(1e-8)[0]
+    assert solved.verdicts.objective[0] == pytest.approx(best, rel=1e-6)
+    for seed, noise in enumerate(np.geomspace(1e-7, 1e-2, 12)):
+        other = bind(model, open_design(model, X, y + noise * np.random.default_rng(seed).normal(size=len(y)), None))
+        found = certify(problem, solving.solve(other, Options()).solution, 0.9, aim=1e-12)
+        assert found.gap * found.reference >= (found.objective - solved.verdicts.objective) - 1e-14 * found.reference
 
 
 @pytest.fixture

@@ -33,7 +33,9 @@ class Subproblems:
     def __init__(self, form: Polyhedral, smooth: Quadratic, careful: bool, clock: Clock) -> None:
         self.form, self.smooth, self._clock = form, smooth, clock
         self.curvature = Curvature(form, smooth, careful)
-        self._row_sizes = 1 / or_else((np.abs(form.matrix) / form.sizes).max(axis=1), 1.0) if form.row_count else []
+        self._row_sizes = np.zeros(0)
+        if form.row_count:
+            self._row_sizes = 1 / or_else((np.abs(form.matrix) / form.sizes).max(axis=1), 1.0)
 
     def solve(self, chosen: Array, members: Array, start: Array, origin: Array, gradients: Array) -> Outcome:
         """For the chosen variables, the others held where `start` has them. `gradients` is at `origin`."""

@@ -95,7 +95,7 @@ class _Rounds:
             if self._gradient is None:
                 first = slice(self._done, self._done + 1)
                 self._gradient = self._gradients(self._values[None], first)
-            chosen = self._choose(members)
+            chosen = self._choose(members, self._gradient)
             if self._form.count <= _MOST_AT_ONCE and self._subproblems.curvature.is_cheaper_whole(len(chosen)):
                 result.put(slice(self._done, count), self._subproblems.all_at_once(self._values, self._done))
                 return result
@@ -111,7 +111,7 @@ class _Rounds:
     def _gradients(self, values: Array, members: slice) -> Array:
         return self._form.on_variables(self._smooth.gradient(self._form.points(values), members))
 
-    def _choose(self, members: slice) -> Array:
+    def _choose(self, members: slice, gradient: Array) -> Array:
         form, values, count = self._form, self._values, self._form.problem.count
         moving = ~_at_rest(form, values, members)
         batch = max(_FIRST_BATCH, int(moving.sum()))
@@ -122,8 +122,9 @@ class _Rounds:
         elif self._steepest is None:
             # Look ahead: take the variables that are nearest to descending at the last of these members.
             self._inside, final = moving, slice(members.stop - 1, members.stop)
-            gradient, rounding = self._pull + self._gradient, of_members(self._rounding, final)
-            steepest, _ = _descents(form, final, gradient, values, moving, rounding)
+            steepest, _ = _descents(
+                form, final, gradient + self._pull, values, moving, of_members(self._rounding, final)
+            )
             self._inside[_largest(steepest, batch, -np.inf if count > 1 else 0.0)] = True
         else:
             self._inside |= moving

@@ -30,6 +30,7 @@ from cvxreg.engines.descent.kernel.layout import (
     STIFFNESS,
     TABLE_ROWS,
     Matrix,
+    Scratch,
 )
 from cvxreg.engines.descent.kernel.method import descend
 from cvxreg.runtime.arrays import Array, submatrix
@@ -64,12 +65,15 @@ class WorkingSet:
             values = whole._matrix[2].reshape(-1, data.n).take(places, axis=0).ravel()
             self._matrix = np.arange(len(places)) * data.n, _NO_ROWS, values, False
         self._lengths, count, length = data.extent[columns] / blocks.scale[columns], len(columns), self._height + 2
-        self._scratch = (
-            np.zeros((6, count)),
-            np.zeros((3, length), np.float32),
-            np.zeros((DEPTH, count)),
-            np.zeros((DEPTH, length), np.float32),
-            *map(np.zeros, ((DEPTH, count), (2 * DEPTH, DEPTH + 1), (7, LARGEST_GROUP), length)),
+        self._scratch = Scratch(
+            states=np.zeros((6, count)),
+            images=np.zeros((3, length), np.float32),
+            moves=np.zeros((DEPTH, count)),
+            image_moves=np.zeros((DEPTH, length), np.float32),
+            steps=np.zeros((DEPTH, count)),
+            products=np.zeros((2 * DEPTH, DEPTH + 1)),
+            spare=np.zeros((7, LARGEST_GROUP)),
+            exact=np.zeros(length),
         )
 
     @property

@@ -159,6 +159,10 @@ def solve(
     """Solve each member from the one before. With `restart` their bounds or ridges differ, so nothing is kept.
 
     `gradients` is at `origin`. `lengths` is the norm of each variable's column, and `sizes` a positive scale.
+
+    The loop's state: `seeking` a feasible point; `settled` at the free variables' minimiser; `aimed`, if AIM is
+    that of this point; `behind`, if GRADIENT lacks PENDING; `afresh`, if it is to be formed anew; and `checked`,
+    if no variable has come or gone since then. `room` is how many may be freed together.
     """
     (k, m), rates = rows.shape, tableau[0]
     pending = work[PENDING]

@@ -1,5 +1,7 @@
 """The work arrays come in a few bundles. These are the names of their rows."""
 
+from typing import NamedTuple
+
 from cvxreg.runtime.arrays import Array
 
 LOWER, UPPER, KINK, WEIGHT, RIDGE, TILT, UNIT = range(7)  # the costs, and with those below the rows of `table`
@@ -10,3 +12,14 @@ NOW, LEAP, LAST, BEFORE, LAST_STEP, FOLDED = range(6)  # rows of `states`, and t
 DEPTH = 8  # sweeps that an extrapolation looks back on
 
 Matrix = tuple[Array, Array, Array, bool]
+
+
+class Scratch(NamedTuple):
+    states: Array
+    images: Array
+    moves: Array  # for these four, see `extrapolation`
+    image_moves: Array
+    steps: Array
+    products: Array
+    spare: Array  # for one group
+    exact: Array  # an image in double precision

@@ -22,6 +22,7 @@ from cvxreg.engines.descent.kernel.layout import (
     TILT,
     UPPER,
     Matrix,
+    Scratch,
 )
 from cvxreg.engines.descent.kernel.steps import step_block, step_group, step_single
 from cvxreg.runtime.arrays import Array
@@ -85,7 +86,7 @@ def _settle(
     goal: float,
     most_sweeps: int,
     stop: Array,
-    scratch: tuple[Array, ...],
+    scratch: Scratch,
 ) -> int:
     states, images, moves, image_moves, steps, products, spare, exact = scratch
     now, sweeps, remembered, whole, when_whole, when_folded = states[NOW], 0, 0, True, np.inf, 0.0
@@ -127,14 +128,14 @@ def descend(
     goals: Array,
     most_sweeps: int,
     stop: Array,
-    scratch: tuple[Array, ...],
+    scratch: Scratch,
 ) -> int:
     """Solve the members, which are the last rows of `points`, each until its largest force is below its goal.
 
     Either each starts from its own row, where `slopes` has its gradient; or earlier rows hold the path so
     far, `slopes` has the gradient at its end, and each starts from those before it. Returns the most sweeps taken.
     """
-    states, images, exact = scratch[0], scratch[1], scratch[7]
+    states, images, exact = scratch.states, scratch.images, scratch.exact
     count, known, taken, now = len(columns), len(points) - len(members), 0, states[NOW]
     for k in range(len(members)):
         if k == 0 or not known:
