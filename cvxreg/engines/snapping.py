@@ -6,14 +6,7 @@ import numpy as np
 
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
-from cvxreg.runtime.arrays import TINY, Array
-
-
-def _row_errors(problem: Problem, point: Array) -> Array:
-    rows = problem.rows
-    z = rows.map.linear(point[None])
-    nearest = np.clip(z, rows.lower, rows.upper)
-    return (np.abs(z - nearest) / (np.abs(nearest) + rows.map.magnitude(point[None]) + TINY))[0]
+from cvxreg.runtime.arrays import Array
 
 
 def snapped(problem: Problem, point: Array, closeness: float, reach: Array | None = None) -> Array:
@@ -27,9 +20,9 @@ def snapped(problem: Problem, point: Array, closeness: float, reach: Array | Non
     nearest = np.clip(spots[np.abs(spots - point).argmin(axis=0), np.arange(data.m)], spots[1], spots[2])
     result = np.where(np.abs(nearest - point) <= closeness * reach, nearest, point)
     if len(problem.rows):
-        of, before = problem.rows.map, np.maximum(_row_errors(problem, point), 10 * closeness)
+        of, before = problem.rows.map, np.maximum(problem.rows.errors(point[None])[0], 10 * closeness)
         for _ in range(3):
-            undone = of.columns[(_row_errors(problem, result) > before)[of.rows]]
+            undone = of.columns[(problem.rows.errors(result[None])[0] > before)[of.rows]]
             result[undone] = point[undone]
     spent = problem.spent(np.array([point, result]))
     worse = spent[1] > np.maximum(spent[0], problem.limits[0]) + 10 * closeness * np.abs(spent[0])

@@ -19,7 +19,7 @@ from cvxreg.data.design import Design
 from cvxreg.language.loss import Loss
 from cvxreg.problem.affine import Affine
 from cvxreg.problem.atoms import Atom, Custom
-from cvxreg.runtime.arrays import Array, Members, of_members
+from cvxreg.runtime.arrays import TINY, Array, Members, of_members
 from cvxreg.runtime.caching import cached_property
 
 Result = TypeVar("Result")
@@ -72,6 +72,12 @@ class Limits:
             np.maximum.at(lower.T, self.map.columns, self.lower.T)
             np.minimum.at(upper.T, self.map.columns, self.upper.T)
         return lower, upper
+
+    def errors(self, points: Array) -> Array:
+        """Of rows: how far each is outside its limits, relative to its terms."""
+        z = self.map.linear(points)
+        nearest = np.clip(z, self.lower, self.upper)
+        return np.abs(z - nearest) / (np.abs(nearest) + self.map.magnitude(points) + TINY)
 
     def only(self, keep: Array) -> Limits:
         """The rows where `keep` is true."""

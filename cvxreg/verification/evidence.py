@@ -43,7 +43,7 @@ class Evidence:
         self.separable = costs = Separable.of(problem, self.prices)
         self.slack, self.complementarity = np.zeros((2, len(points)))
         self.loosest = np.full(len(points), -1)  # the constraint entry with the most slack under a multiplier
-        self.rounding = self._fitted_rounding()
+        self.rounding, self._credited = self._fitted_rounding()
         self.floor = self.rounding**2 / (2 * loss.width) if loss.width else max(loss.high, -loss.low) * self.rounding
         self._slope_scale = np.minimum(
             np.sqrt(2 * self.reference) if loss.width else np.ones(len(points)), max(loss.high, -loss.low)
@@ -55,13 +55,14 @@ class Evidence:
         if costs.ridge.any():
             self.leftover += (ridge := costs.ridge * points) + costs.tilt
             self.terms = self.terms + np.abs(ridge) + np.abs(costs.tilt)
+        self.floor += sum(map(self._term_rounding, problem.penalties))
         most_floor = self.floor + 4 * EPS * _MOST_CANCELLATION * np.maximum(self.reference, data.null_loss)
         slacks = [self._add_term(i, term, solution) for i, term in enumerate(problem.terms)]
         if len(problem.rows):
             self._add_rows(solution.rows)
         if problem.budgets:
             self._add_budgets()
-        self.floor = np.minimum(self.floor, most_floor)
+        self.floor = np.minimum(self.floor, most_floor)  # nor may its multipliers
         if self.slopes is not None:
             residual = data.response - data.fitted(points)
             slack = data.average(residual * (np.where(residual > 0, loss.high, loss.low) - self.slopes))
@@ -93,11 +94,11 @@ class Evidence:
         self.stationarity = np.maximum(members[:, 3], self.complementarity)
         self.column = np.where(members[:, 3] >= self.complementarity, members[:, 4], -1).astype(np.intp)
 
-    def _fitted_rounding(self) -> Array:
-        """How far rounding the coefficients and the intercept to float64 can move the fitted values."""
+    def _fitted_rounding(self) -> tuple[Array, Array]:
+        """How far rounding the answer to float64 can move the fitted values, and the share of its size that counts."""
         data = self.problem.data
         if data.diagonal:
-            return 2 * EPS * np.sqrt(self.points**2 @ data.mean)
+            return 2 * EPS * np.sqrt(self.points**2 @ data.mean), np.ones(1)
         # The terms of a fitted value, and of the intercept. Huge offsets in X alone may take those past the limit.
         sizes = data.size.copy()
         sizes[: data.p] += np.abs(data.shift)
@@ -106,7 +107,14 @@ class Evidence:
         terms = np.concatenate(
             [np.abs(self.points[part]) @ sizes for part in spans(len(self.points), BLOCK // data.m + 1)]
         )
-        return 2 * EPS * (np.minimum(terms, limit) + np.abs(data.level))
+        return 2 * EPS * (np.minimum(terms, limit) + np.abs(data.level)), limit / np.maximum(terms, limit)
+
+    def _term_rounding(self, term: Term) -> Array | float:
+        of = term.map
+        if not term.atom.degree or (of.unit and not of.shifted):
+            return 0.0
+        sizes = self._credited[:, None] * of.magnitude(self.points) + np.abs(of.offset)
+        return term.price(self.prices) * term.atom.value(2 * EPS * sizes)
 
     @cached_property
     def reach(self) -> Array:
@@ -136,10 +144,8 @@ class Evidence:
         affine.add_adjoint(multipliers, self.terms, absolute=True)
 
     def _add_term(self, position: int, term: Term, solution: Solution) -> Array | None:
-        """Add the term's force and its share of the floor, and return its slack."""
+        """Add the term's force, and return its slack."""
         of, atom, strength = term.map, term.atom, term.price(self.prices)
-        if atom.degree and (of.shifted or not of.unit):
-            self.floor += strength * atom.value(2 * EPS * (of.magnitude(self.points) + np.abs(of.offset)))
         if term.folded:
             return None
         strength = np.broadcast_to(strength, len(self.points))
@@ -183,7 +189,7 @@ class Evidence:
             np.where(self.prices > 0, problem.limits, 0) - np.where(self.prices > 0, problem.spent(self.points), 0)
         )
         rounding = 4 * EPS * self.prices * budget_magnitude(problem, self.points)
-        self.floor += rounding.sum(axis=1)
+        self.floor += rounding.sum(axis=1) + sum(self._term_rounding(t) for t in problem.terms if t.budget is not None)
         for k, entry in enumerate(problem.entries.budgets):
             scale = self.prices[:, k] * np.abs(np.nan_to_num(problem.limits[:, k], posinf=0.0))
             columns = np.concatenate([t.map.columns for t in problem.terms if t.budget == k] or [np.zeros(0, np.intp)])

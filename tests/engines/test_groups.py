@@ -81,3 +81,10 @@ def test_a_constraints_dual_is_the_objectives_slope():
 def test_constraints_that_cannot_hold():
     with pytest.raises(cr.InfeasibleError):
         cr.Model(cr.squared() + PENALTY, [w.sum() == 1, w <= 0.001]).fit(*data(50, 120))
+
+
+@pytest.mark.parametrize("tol", [0.1, 1e-2, 1e-4])
+@pytest.mark.parametrize("seed", range(4))
+def test_constraints_hold_to_rounding_at_any_tol(tol, seed):
+    fit = cr.Model(cr.squared() + 0.1 * PENALTY, [w.sum() == 1, w.between(0, 0.1)]).fit(*data(100, 120, seed), tol=tol)
+    assert fit.coef.sum() == pytest.approx(1, abs=1e-13)

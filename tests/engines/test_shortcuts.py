@@ -206,3 +206,10 @@ def test_copied_columns_are_reported_after_sweeps_on_a_rough_gram_matrix():
     assert model.fit(X, y, engine="descent").not_unique == ()
     X[:, 20] = X[:, 0]
     assert model.fit(X, y, engine="descent").not_unique == ("x0", "x20")
+
+
+def test_rounding_in_the_sweeps_does_not_wake_a_copied_column():
+    X, y = data(900, 300)
+    X[:, 1] = X[:, 0]
+    coef = cr.Model(cr.squared() + 0.02 * cr.l1(w)).fit(X, y, engine="descent").coef
+    assert not 0 < abs(coef[1]) < 1e-4

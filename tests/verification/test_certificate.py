@@ -92,6 +92,12 @@ def test_huge_multipliers_that_cancel_do_not_excuse_an_answer(xy):
     assert not certify(problem, lie, 1e-8).optimal(1e-8)[0]
 
 
+def test_a_huge_strength_on_differences_gives_the_straight_line():
+    y = data(100, 8)[1]
+    line = np.polyval(np.polyfit(np.arange(100), y, 1), np.arange(100))
+    assert cr.Model(cr.squared() + 1e13 * cr.l1(w.diff(2))).fit(None, y).coef == pytest.approx(line, abs=1e-6)
+
+
 def wide_trend():
     r = np.random.default_rng(3)
     X = r.normal(size=(15, 120)) * (r.random((15, 120)) < 0.08)

@@ -42,14 +42,18 @@ class Descent:
     It minimises `smooth` plus the problem's terms. For `whole`, see `WorkingSet`.
     """
 
+    tightening, loosest = 1.0, 1.0  # of the accuracy that `tol` asks for
+
     def __init__(
         self, problem: Problem, smooth: Quadratic, start: Solution | None, run: Run, whole: WorkingSet | None = None
     ) -> None:
         assert smooth.data is not None
         self.data, self.smooth, self.solution, self.clock = smooth.data, smooth, resting(problem, start), run.clock
         # The gap is first order in the force left on a column. At the default tolerance go on to rounding.
-        self.enough = run.tol / 3 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
-        self.blocks, self.count = Blocks(problem, smooth.scale, self.enough), problem.count
+        enough = min(run.tol, self.loosest) / 3 if run.tol > 1e-8 else 1e-12 if problem.is_qp else 1e-9
+        forced = np.abs(np.clip(0, *problem.box) * self.data.size).max()  # bounds may make the residuals larger
+        self.enough, self.count = enough / self.tightening, problem.count
+        self.blocks = Blocks(problem, smooth.scale + forced, self.enough)
         self.working: WorkingSet | None = None
         self.whole, self.polyhedral = whole, problem.is_qp
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from cvxreg.data.dense import Dense
-from cvxreg.engines.base import Run
+from cvxreg.engines.base import Run, resting
 from cvxreg.engines.descent.rounds import Descent
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.problem.problem import Problem
@@ -23,10 +23,12 @@ _COUPLING = 0.3  # a typical entry of `b`, against its column's length; more wou
 
 
 class _Multipliers(Descent):
+    tightening, loosest = 30.0, 1e-6  # a force that a solve leaves shows in the rows, some ten times over
+
     def __init__(self, problem: Problem, smooth: Quadratic, start: Solution | None, run: Run, border: Array) -> None:
         super().__init__(problem, smooth, start, run)
         self.border, self.multipliers = border / self.blocks.scale, np.zeros((problem.count, len(border)))
-        self._wanted, self.enough, self._failed = self.enough, _ROUGH, False
+        self._wanted, self.enough, self._failed = self.enough * self.tightening, _ROUGH, False
 
     def gradients(self, members: Array, points: Array) -> Array:
         return super().gradients(members, points) + self.multipliers[members] @ self.border
@@ -50,7 +52,7 @@ class _Multipliers(Descent):
             length[change <= self._wanted] = 0
             step, before = residual * length[:, None], residual
             own[members] += step
-            self.enough = max(min(change.max() / 1000, self.enough), self._wanted / 30)
+            self.enough = max(min(change.max() / 1000, self.enough), self._wanted / self.tightening)
         else:
             self._failed = True  # the rest are left to the next engine
         self._drop_faint(members, points, units)
@@ -98,4 +100,8 @@ def under_rows(problem: Problem, start: Solution | None, run: Run) -> Solution:
     at_lower, at_upper = slacks == box[0][:, m:], slacks == box[1][:, m:]
     multipliers = (method.multipliers + found.points @ border.T) * weights * (at_lower | at_upper)
     _onto_rows(problem, points, np.where(at_lower, rows.lower, rows.upper), at_lower | at_upper)
-    return Solution(np.clip(points, *problem.box), multipliers, found.prices, found.terms)
+    solution = Solution(np.clip(points, *problem.box), multipliers, found.prices, found.terms)
+    # The certificate would let a row be off by `tol`, but rows are promised to rounding.
+    if (broken := np.flatnonzero(rows.errors(solution.points).max(axis=1) > 1e-13)).size and not run.clock.expired:
+        solution.put(broken, resting(problem.take(broken), None))
+    return solution

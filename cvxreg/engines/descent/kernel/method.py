@@ -40,15 +40,19 @@ def _sweep(
     image: Array,
     spare: Array,
     whole: bool,
+    before: float,
 ) -> float:
-    """Over the blocks that last moved or, with `whole`, over all. Returns the largest force, relative to UNIT."""
+    """Over the blocks that last moved or, with `whole`, over all. Returns the largest force, relative to UNIT.
+
+    The largest force `before`, since the image was 0, sets the image's rounding.
+    """
     worst = 0.0
     for b in range(blocks.shape[1] - 1):
         if not (whole or blocks[AWAKE, b]):
             continue
         first, size, radius = blocks[EDGE, b], blocks[EDGE, b + 1] - blocks[EDGE, b], radii[blocks[NUMBER, b]]
         if size == 1 and radius == 0:
-            change = step_single(matrix, table, first, x, image)
+            change = step_single(matrix, table, first, x, image, 1e-6 * max(before, worst))
         else:
             dot_block(matrix, table, first, size, image, spare[0])
             for i in range(size):
@@ -92,7 +96,7 @@ def _settle(
     now, sweeps, remembered, whole, when_whole, when_folded = states[NOW], 0, 0, True, np.inf, 0.0
     while sweeps < most_sweeps and not stop[0]:
         mix(states[BEFORE], now, 0.0, now)
-        worst = _sweep(matrix, table, blocks, radii, grams, now, images[NOW], spare, whole)
+        worst = _sweep(matrix, table, blocks, radii, grams, now, images[NOW], spare, whole, when_folded)
         sweeps += 1
         if (whole and not worst > goal) or sweeps == most_sweeps:
             break

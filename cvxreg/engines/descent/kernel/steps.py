@@ -9,16 +9,18 @@ from cvxreg.runtime.jit import subroutine
 
 
 @subroutine
-def step_single(matrix: Matrix, table: Array, j: int, x: Array, image: Array) -> float:
-    """Move one coefficient that is in no group to its own minimiser."""
+def step_single(matrix: Matrix, table: Array, j: int, x: Array, image: Array, noise: float) -> float:
+    """Move one coefficient that is in no group to its own minimiser. A force below `noise` does not wake it."""
     stiffness = table[STIFFNESS, j] + table[RIDGE, j]
     alone = x[j] - (dot(matrix, table, j, image) + table[SLOPE, j] + table[RIDGE, j] * x[j]) / stiffness
     shrink = table[WEIGHT, j] / stiffness
     value = min(max(min(max(table[KINK, j], alone - shrink), alone + shrink), table[LOWER, j]), table[UPPER, j])
-    step, x[j] = value - x[j], value
-    if step != 0:
-        add(matrix, table, j, step, image)
-    return abs(step) * stiffness / table[UNIT, j]
+    change = abs(value - x[j]) * stiffness / table[UNIT, j]
+    if value == x[j] or (change <= noise and x[j] in (table[KINK, j], table[LOWER, j], table[UPPER, j])):
+        return 0.0
+    add(matrix, table, j, value - x[j], image)
+    x[j] = value
+    return change
 
 
 @subroutine
