@@ -17,6 +17,7 @@ parser.add_argument("--real", type=Path, metavar="FOLDER", help="race on the pub
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--scale", type=float, default=1.0, help="multiplies the large dimensions")
 parser.add_argument("--correlation", type=float, default=0.5, help="between neighbouring columns")
+parser.add_argument("--common", type=float, default=0.0, help="the size of a factor that all columns share")
 parser.add_argument("--density", type=float, default=1.0, help="multiplies the number of true non-zeros")
 parser.add_argument("--form", choices=["C", "F", "float32", "pandas"], default="C")
 parser.add_argument("--weighted", action="store_true", help="give the rows weights")
@@ -33,7 +34,7 @@ source = arguments.real or Variant(*(getattr(arguments, field.name) for field in
 results = []
 warnings.simplefilter("ignore")
 for name in arguments.jobs or jobs:
-    results.append(result := race(jobs[name](source), peers=not arguments.alone, most=1 if arguments.smoke else 25))
+    results.append(result := race(jobs[name](source), peers=not arguments.alone, most=1 if arguments.smoke else 200))
     ours = f"{result['job']}: {report.duration(result['seconds'])}, default tol {report.duration(result['default'])}"
     print(ours, *report.details(result), sep="\n    ", flush=True)
 if not arguments.alone:

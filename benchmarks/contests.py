@@ -150,8 +150,12 @@ def osqp_route(s):
     return Job(s.title("Constrained lasso by OSQP"), run, score, [Peer("plain CVXPY", peer, target=20)])
 
 
-def lasso_path(s):
-    X, y, grid = s.X, s.y, np.abs(s.pull()).max() * np.geomspace(1, 0.01, 100)
+def lasso_path(s, depth=0.01):
+    X, y, grid = s.X, s.y, np.abs(s.pull()).max() * np.geomspace(1, depth, 100)
+
+    def scikit_learn(tol):
+        coef = sk.lasso_path(X - X.mean(axis=0), y - y.mean(), alphas=grid, tol=tol, max_iter=10**5)[1].T
+        return coef, y.mean() - coef @ X.mean(axis=0)
 
     def celer(tol):
         from celer import celer_path
@@ -162,8 +166,10 @@ def lasso_path(s):
     peers = [
         Peer("glmnet", lambda tol: in_r("glmnet", tol, s, grid), TOLERANCES[5:], 3),
         Peer("adelie", lambda tol: in_numpy1("adelie", tol, s, [1, *grid]), TOLERANCES[5:], 3),
-        *[Peer("celer", celer, TOLERANCES[3:], 3)] * (s.weights is None),
     ]
+    if s.weights is None:
+        name, run = ("scikit-learn", scikit_learn) if len(y) > X.shape[1] else ("celer", celer)
+        peers.append(Peer(name, run, TOLERANCES[3:], 3))
     model = cr.Model(cr.squared() + LAM * cr.l1(s.penalised))
     return Job(s.title("Lasso path"), ours(model.path, s, grid), objective(s, l1(grid)), peers)
 
@@ -271,6 +277,22 @@ def trend_filter(y, pull):
 
     peers = [Peer("CVXPY + Clarabel", clarabel, TOLERANCES[3:])]
     return Job(f"Trend filter, {n:,} points", lambda tol: model.fit(None, y, tol=tol).coef, score, peers)
+
+
+def smoother(y, smoothing=1600):
+    """Hodrick and Prescott's filter."""
+    model = cr.Model(cr.squared() + smoothing / len(y) * cr.ridge(w.diff(2)))
+
+    def statsmodels(_):
+        from statsmodels.tsa.filters.hp_filter import hpfilter
+
+        return hpfilter(y, smoothing)[1]
+
+    def score(u):
+        return np.sum((y - u) ** 2) + smoothing * np.sum(np.diff(u, 2) ** 2)
+
+    title = f"Hodrick-Prescott filter, {len(y):,} points"
+    return Job(title, lambda tol: model.fit(None, y, tol=tol).coef, score, [Peer("statsmodels", statsmodels)])
 
 
 def sgd_epoch(s):

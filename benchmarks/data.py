@@ -50,6 +50,7 @@ class Variant:
     seed: int = 0
     scale: float = 1.0  # of the large dimensions
     correlation: float = 0.5
+    common: float = 0.0  # the size of a factor that all columns share, with random loadings
     density: float = 1.0  # of the true coefficients, relative to each job's own
     form: str = "C"  # or "F", "float32", "pandas"
     weighted: bool = False
@@ -76,6 +77,8 @@ class Variant:
 
         r = np.random.default_rng([self.seed, n, p])
         X = lfilter([(1 - self.correlation**2) ** 0.5], [1, -self.correlation], r.standard_normal((n, p)), axis=1)
+        if self.common:
+            X += self.common * r.standard_normal((n, 1)) * r.standard_normal(p)
         return r, X
 
     def regression(self, n, p, used, noise=None):

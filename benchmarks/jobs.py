@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,10 +12,9 @@ from benchmarks import contests
 from benchmarks.race import Job, Peer
 
 
-def trend_filter(v):
+def series(v):
     r, n = np.random.default_rng(v.seed), v.size(30_000)
-    y = np.interp(np.arange(n), np.linspace(0, n, 30), 3 * r.standard_normal(30)) + r.standard_normal(n)
-    return contests.trend_filter(y, 1000)
+    return np.interp(np.arange(n), np.linspace(0, n, 30), 3 * r.standard_normal(30)) + r.standard_normal(n)
 
 
 def start_up(title, target, fresh):
@@ -43,11 +43,16 @@ JOBS = {
     ),
     "osqp_route": lambda v: contests.osqp_route(v.plain.regression(v.size(10_000), 100, 20)),
     "lasso_path": lambda v: contests.lasso_path(v.regression(v.size(500), v.size(20_000), 30)),
+    "tall_path": lambda v: contests.lasso_path(v.regression(v.size(2000), v.size(800), 20), 0.001),
     "sparse_lasso": lambda v: contests.lasso(
         v.words(v.size(30_000), v.size(50_000), v.size(2_000_000)), 0.003, "Sparse lasso"
     ),
     "dense_lasso": lambda v: contests.lasso(
         v.regression(v.size(5000), v.size(1000), v.size(1000)), 0.003, "Lasso with a dense answer"
+    ),
+    "mid_lasso": lambda v: contests.lasso(v.regression(v.size(5000), 200, 20), 0.03),
+    "factor_lasso": lambda v: contests.lasso(
+        replace(v, common=2).regression(v.size(2000), v.size(800), 20), 0.003, "Lasso with a common factor"
     ),
     "lasso_cv": lambda v: contests.lasso_cv(v.regression(v.size(100_000), 200, 30)),
     "group_path": lambda v: contests.group_path(v.regression(v.size(500), 5 * v.size(1000), 30), 5),
@@ -56,8 +61,10 @@ JOBS = {
     "fresh_simplex": lambda v: contests.simplex(v.mixtures(20, 40, 5), 5, fresh=True),
     "many_simplexes": lambda v: contests.many_simplexes(v.mixtures(500, 20, 6, v.size(20_000))),
     "quantile": lambda v: contests.quantile(v.plain.regression(v.size(50_000), 30, 30, noise=3)),
+    "wide_quantile": lambda v: contests.quantile(v.plain.regression(v.size(5000), 200, 30, noise=3)),
     "huber_lasso": lambda v: contests.huber_lasso(v.plain.regression(v.size(100_000), 50, 15, noise=2)),
-    "trend_filter": trend_filter,
+    "trend_filter": lambda v: contests.trend_filter(series(v), 1000),
+    "smoother": lambda v: contests.smoother(series(v)),
     "sgd_epoch": lambda v: contests.sgd_epoch(v.regression(v.size(1_000_000), 50, 50)),
     "new_process": lambda v: start_up("New process: import and a small lasso", 1, fresh=False),
     "first_ever": lambda v: start_up("The same, the first time ever", 1 / 8, fresh=True),

@@ -43,7 +43,7 @@ class Job:
     peers: list[Peer] = field(default_factory=list)
 
 
-def timed(run, budget=1.0, most=25):
+def timed(run, budget=1.0, most=200):
     """The answer, and the least time of up to `most` runs: at least 3 unless one takes over 3 seconds."""
     times = []
     time.sleep(0.15)  # lets the previous contestant's BLAS threads go idle
@@ -75,7 +75,7 @@ def _race_peer(job, peer, best, most):
     return row | {"seconds": seconds, "setting": setting, "excess": excess, "accurate": excess <= ACCURACY}
 
 
-def race(job, peers=True, most=25):
+def race(job, peers=True, most=200):
     job.ours(ACCURACY)
     _, loose = timed(lambda: job.ours(ACCURACY), most=most)
     answer, default = timed(lambda: job.ours(1e-8), most=most)

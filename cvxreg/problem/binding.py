@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -20,7 +21,8 @@ from cvxreg.problem.lowering import Lowered, Lowering
 from cvxreg.problem.problem import Entries, Limits, Problem, Term
 from cvxreg.runtime.arrays import Array, side_by_side
 
-_SMALL = 1000
+_SMALL, _TINY = 1000, 50_000  # columns, and entries in the terms and constraints
+_recent: deque[Declaration] = deque(maxlen=4)
 
 
 def loss_weight(model: Declaration, data: Design) -> float:
@@ -47,11 +49,15 @@ def bind(model: Declaration, data: Design, values: Mapping[str, Array] | None = 
     if values or data.m > _SMALL or model.depends_on_rows:
         return _bound(model, data, values)
     # In a loop over small data sets, lowering the same model again would be a fifth of each fit.
-    key, known = (data.columns, data.m, data.diagonal), model.memo.get("bound")
-    if known is not None and known[0] == key:
+    # The loop may also declare it anew each time, so the last few tiny models are kept, to be compared with.
+    key = data.columns, data.m, data.diagonal
+    twin = model if model.memo else next((other for other in tuple(_recent) if other == model), model)
+    if (known := twin.memo.get("bound")) and known[0] == key:
         return known[1](data)
     problem = _bound(model, data, values)
     model.memo["bound"] = key, problem.on_other_data()
+    if data.m * (len(problem.rows) + sum(len(term.map) for term in problem.terms)) <= _TINY:
+        _recent.appendleft(model)
     return problem
 
 

@@ -74,6 +74,7 @@ def subroutine(function: Callable[..., Any]) -> Any:
                 known[own] = compiler.compile_extra(
                     typing_context, context, function, own.args, own.return_type, flags, {}, library
                 ).fndesc
+                library.get_function(known[own].mangled_name).linkage = "linkonce_odr"  # dropped if inlined
             return context.call_internal(builder, known[own], own, cgutils.unpack_tuple(builder, arguments[0]))
 
         return own.return_type(numba.types.StarArgTuple.from_types(given)), generate

@@ -100,13 +100,13 @@ class Evidence:
         if data.diagonal:
             return 2 * EPS * np.sqrt(self.points**2 @ data.mean), np.ones(1)
         # The terms of a fitted value, and of the intercept. Huge offsets in X alone may take those past the limit.
-        sizes = data.size.copy()
-        sizes[: data.p] += np.abs(data.shift)
-        ordinary = float((sizes / data.extent).max()) * 100 * data.spread
-        limit = np.maximum(_MOST_CANCELLATION * (data.spread + np.sqrt(2 * self.sweep.value)), ordinary)
-        terms = np.concatenate(
-            [np.abs(self.points[part]) @ sizes for part in spans(len(self.points), BLOCK // data.m + 1)]
-        )
+        sizes, limit = data.size.copy(), _MOST_CANCELLATION * (data.spread + np.sqrt(2 * self.sweep.value))
+        if data.setup.centred:
+            sizes[:-1] += np.abs(data.shift)
+            limit = np.maximum(limit, 100 * (sizes / data.extent).max() * data.spread)
+        terms = np.empty(len(self.points))
+        for members in spans(len(terms), BLOCK // data.m + 1):  # a cache-sized piece at a time
+            terms[members] = np.abs(self.points[members]) @ sizes
         return 2 * EPS * (np.minimum(terms, limit) + np.abs(data.level)), limit / np.maximum(terms, limit)
 
     def _term_rounding(self, term: Term) -> Array | float:

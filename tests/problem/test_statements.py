@@ -89,3 +89,10 @@ def test_explain(xy, objective, kind, engine):
     assert f"class       {kind}" in text
     assert f"engine      {engine}" in text
     assert str(objective) in text
+
+
+def test_a_model_declared_anew_shares_nothing_with_one_that_differs(xy):
+    X, y = xy
+    for total in (1, 2, 1, 2):
+        for columns in (6, 4):
+            assert cr.Model(constraints=w.sum() == total).fit(X[:, :columns], y).coef.sum() == pytest.approx(total)
