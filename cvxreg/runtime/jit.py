@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable
 from functools import cache
 from importlib import resources
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 from weakref import WeakKeyDictionary
 
 import numba
@@ -59,14 +59,15 @@ def subroutine(function: Callable[..., Any]) -> Any:
     It is built into the kernel that calls it. As a kernel of its own it would be optimised and turned into machine
     code again with each caller above it, which for a deep tree of calls takes as long as all the rest.
     """
-    result = get_type_hints(function)["return"]
+    hint = get_type_hints(function)["return"]
+    result = numba.types.Tuple([*map(as_numba_type, get_args(hint))]) if get_args(hint) else as_numba_type(hint)
     flags, built = compiler.Flags(), WeakKeyDictionary[Any, dict[Any, Any]]()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
     flags.error_model, flags.nrt, flags.fastmath = "numpy", False, _VECTORISED["fastmath"]
 
     @intrinsic
     def call(typing_context: Any, *given: Any) -> Any:
-        own = as_numba_type(result)(*map(numba.types.unliteral, given))
+        own = result(*map(numba.types.unliteral, given))
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             library = context.active_code_library
