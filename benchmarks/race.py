@@ -44,10 +44,10 @@ class Job:
 
 
 def timed(run, budget=1.0, most=200):
-    """The answer, and the least time of up to `most` runs: at least 3 unless one takes over 3 seconds."""
+    """The answer, and the least time of up to `most` runs: at least 3 unless one takes over 15 seconds."""
     times = []
     time.sleep(0.15)  # lets the previous contestant's BLAS threads go idle
-    while len(times) < most and (sum(times) < budget or (len(times) < 3 and min(times) < 3)):
+    while len(times) < most and (sum(times) < budget or (len(times) < 3 and min(times) < 15)):
         began = time.perf_counter()
         answer = run()
         times.append(time.perf_counter() - began)
