@@ -102,6 +102,6 @@ def under_rows(problem: Problem, start: Solution | None, run: Run) -> Solution:
     _onto_rows(problem, points, np.where(at_lower, rows.lower, rows.upper), at_lower | at_upper)
     solution = Solution(np.clip(points, *problem.box), multipliers, found.prices, found.terms)
     # The certificate would let a row be off by `tol`, but rows are promised to rounding.
-    if (broken := np.flatnonzero(rows.errors(solution.points).max(axis=1) > 1e-13)).size and not run.clock.expired:
+    if (broken := np.flatnonzero(rows.errors(solution.points).max(axis=1) > 1e-13)).size:
         solution.put(broken, resting(problem.take(broken), None))
     return solution
