@@ -257,7 +257,7 @@ class Dense(Stored):
     def _curvature_at_hand(self, columns: Array) -> Array | None:
         """A matrix below the Gram matrix of these columns, scaled to unit length, if one has been formed already."""
         if self._rough is not None and (places := places_in(self._rough[0], columns, self.m)).min() >= 0:
-            # An entry errs by less than 1e-5, so all together by less than this.
+            # Each entry is allowed an error of 1e-5. Dummies and nearly parallel columns err by up to about 4e-6.
             return submatrix(self._rough[1], places) - 1e-5 * len(columns) * np.eye(len(columns))
         if "sample" not in self.__dict__ or self.sample is None:
             return None
