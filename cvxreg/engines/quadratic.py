@@ -10,6 +10,7 @@ from scipy import sparse
 
 from cvxreg.data.design import Design
 from cvxreg.problem.problem import Problem, Term
+from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array, Members, of_members
 
@@ -32,6 +33,15 @@ def ridge_multipliers(problem: Problem, points: Array) -> dict[int, Array]:
     """Those of the ridge terms that are not folded, by position: they are the terms' gradients."""
     ridges = [(i, term) for i, term in enumerate(problem.terms) if term.atom.degree == 2 and not term.folded]
     return {i: term.strength[:, None] * term.map(points) for i, term in ridges}
+
+
+def ridge_gradient(problem: Problem, points: Array) -> Array:
+    """Of all the ridge terms, folded or not."""
+    costs = Separable.of(problem)
+    gradient = costs.ridge * points + costs.tilt
+    for position, multipliers in ridge_multipliers(problem, points).items():
+        problem.terms[position].map.add_adjoint(multipliers, gradient)
+    return gradient
 
 
 def with_ridge_multipliers(problem: Problem, points: Array) -> Solution:

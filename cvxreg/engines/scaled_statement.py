@@ -89,12 +89,9 @@ class ScaledStatement:
             if not len(factor.root):
                 return cp.Constant(0.0)
             matrix, target = factor.root * scales.reach, factor.whiten(data.pull)[0]
-            if np.abs(target).max() > 100 * np.abs(matrix).max():  # most of the target is out of reach: drop its square
-                return (
-                    cp.sum_squares(matrix / (2 * scales.objective) ** 0.5 @ self.u)
-                    - target @ matrix / scales.objective @ self.u
-                )
             root = (2 * scales.objective) ** 0.5
+            if np.abs(target).max() > 100 * np.abs(matrix).max():  # most of the target is out of reach: drop its square
+                return cp.sum_squares(matrix / root @ self.u) - target @ matrix / scales.objective @ self.u
             return cp.sum_squares(matrix / root @ self.u + -target / root)
         weights, counted = data.row_weights, np.flatnonzero(data.row_weights)
         residual = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import linalg, sparse
@@ -11,7 +11,7 @@ from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
-from cvxreg.engines.quadratic import Quadratic, ridge_rows, with_ridge_multipliers
+from cvxreg.engines.quadratic import Quadratic, ridge_gradient, ridge_rows, with_ridge_multipliers
 from cvxreg.engines.shifted_systems import by_shifts, is_wide, ridge_profile
 from cvxreg.engines.smoothing import by_band
 from cvxreg.problem.problem import Problem
@@ -55,12 +55,6 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return with_ridge_multipliers(problem, points + 0.0)
 
 
-def _penalty_gradient(problem: Problem, costs: Separable) -> Callable[[Array], Array]:
-    zeros = np.zeros((1, problem.data.m))
-    coupled = Quadratic(None, zeros[0], zeros, np.ones(1), ridge_rows(problem))
-    return lambda points: costs.ridge * points + costs.tilt + coupled.gradient(points)
-
-
 def _factor(problem: Problem, costs: Separable) -> Factor:
     data, ridge, diagonal = problem.data, ridge_rows(problem), costs.ridge[0]
     if ridge is None and not diagonal.any():
@@ -77,7 +71,7 @@ def _factor(problem: Problem, costs: Separable) -> Factor:
 
 def _by_factor(problem: Problem, costs: Separable) -> Array:
     """Solve, then refine on the real residual as far as the rounding bound calls for."""
-    data, factor, penalty = problem.data, _factor(problem, costs), _penalty_gradient(problem, costs)
+    data, factor, penalty = problem.data, _factor(problem, costs), partial(ridge_gradient, problem)
     points = factor.solve(data.pull - penalty(np.zeros((1, data.m))))
     sizes = np.abs(points * data.size)
     # A solve from X'y errs by eps·|y|/rcond². Refinement leaves eps·(|r|/rcond² + |y|/rcond).
@@ -121,11 +115,11 @@ def _iterative(problem: Problem, costs: Separable, run: Run) -> Array:
             return point
     elif (smoothed := by_band(problem, costs)) is not None:
         return smoothed
-    ridge, penalty = ridge_rows(problem), _penalty_gradient(problem, costs)
+    ridge = ridge_rows(problem)
     extra = sparse.diags_array(costs.ridge[0]) + (0 if ridge is None else ridge[0].T @ ridge[0])
     equations, point = NormalEquations(data, np.arange(data.m), extra), np.zeros((1, data.m))
     for _ in range(3):
-        point -= equations.solve((data.sweep(point).gradient + penalty(point))[0])[0]
+        point -= equations.solve((data.sweep(point).gradient + ridge_gradient(problem, point))[0])[0]
     return point
 
 

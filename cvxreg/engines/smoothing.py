@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import lapack
 
-from cvxreg.engines.quadratic import coupled_ridges
+from cvxreg.engines.quadratic import coupled_ridges, ridge_gradient
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.runtime.arrays import Array
@@ -36,17 +36,15 @@ def _band(problem: Problem, diagonal: Array) -> Array | None:
 
 def by_band(problem: Problem, costs: Separable) -> Array | None:
     """Solve, and refine on the true gradient. None if the system is not narrow, or too near to singular."""
-    data, diagonal = problem.data, problem.data.mean + costs.ridge[0]
-    if (band := _band(problem, diagonal)) is None:
+    data = problem.data
+    if (band := _band(problem, data.mean + costs.ridge[0])) is None:
         return None
     factor, failed = lapack.dpbtrf(band, lower=True)
     if failed or (factor[0] ** 2 < _LEAST_PIVOT * band[0]).any():
         return None
     point, before = np.zeros((1, data.m)), 0.0
     for _ in range(8):
-        gradient = diagonal * point + costs.tilt - data.pull
-        for term in coupled_ridges(problem):
-            term.map.add_adjoint(term.strength[0] * term.map(point), gradient)
+        gradient = data.mean * point - data.pull + ridge_gradient(problem, point)
         step = lapack.dpbtrs(factor, gradient[0], lower=True)[0]
         point -= step
         if (moved := np.abs(step).max()) ** 2 <= 1e-16 * before * np.abs(point).max():  # the next step, in effect

@@ -57,6 +57,12 @@ def submatrix(square: Array, indices: Array) -> Array:
     return result
 
 
+def largest(scores: Array, count: int, least: float) -> Array:
+    """The places of the `count` largest scores that are above `least`, in no order."""
+    found = np.flatnonzero(scores > least)
+    return found if len(found) <= count else found[np.argpartition(scores[found], -count)[-count:]]
+
+
 def places_in(known: Array, wanted: Array, count: int) -> Array:
     """Where each wanted index stands among the known ones, or −1. All are below `count`."""
     places = np.full(count, -1)

@@ -12,7 +12,7 @@ from cvxreg.engines.active_set.subproblems import Outcome, Subproblems
 from cvxreg.engines.active_set.working_kernels import descents
 from cvxreg.engines.base import Run
 from cvxreg.engines.quadratic import Quadratic
-from cvxreg.runtime.arrays import Array, of_members
+from cvxreg.runtime.arrays import Array, largest, of_members
 from cvxreg.runtime.limits import Clock
 from cvxreg.runtime.threads import serial_blas
 
@@ -44,11 +44,6 @@ def _descents(
     steepest, wrong = np.full(form.count, -np.inf), np.zeros(len(gradients), dtype=np.intp)
     descents(gradients, values, lower, upper, costs.kink[0], weight, form.sizes, inside, allowances, steepest, wrong)
     return steepest, wrong
-
-
-def _largest(scores: Array, count: int, least: float) -> Array:
-    candidates = np.flatnonzero(scores > least)
-    return candidates if len(candidates) <= count else candidates[np.argpartition(scores[candidates], -count)[-count:]]
 
 
 def _screen(form: Polyhedral, smooth: Quadratic) -> Screen | None:
@@ -125,10 +120,10 @@ class _Rounds:
             steepest, _ = _descents(
                 form, final, gradient + self._pull, values, moving, of_members(self._rounding, final)
             )
-            self._inside[_largest(steepest, batch, -np.inf if count > 1 else 0.0)] = True
+            self._inside[largest(steepest, batch, -np.inf if count > 1 else 0.0)] = True
         else:
             self._inside |= moving
-            self._inside[_largest(self._steepest, batch, 0.0)] = True
+            self._inside[largest(self._steepest, batch, 0.0)] = True
         self._inside[0] |= not self._inside.any()
         return np.flatnonzero(self._inside)
 

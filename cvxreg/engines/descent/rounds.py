@@ -12,7 +12,7 @@ from cvxreg.engines.descent.working_set import WorkingSet
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import Array, of_members
+from cvxreg.runtime.arrays import Array, largest, of_members
 
 _MOST_SWEEPS = 3000
 _MOST_FACTORED = 4000  # the largest support that the active-set engine takes over
@@ -32,8 +32,7 @@ class _TooSlow(Exception):
 
 def _strongest(nearness: Array, least: float, most: int) -> Array:
     """The resting blocks under the most force."""
-    found = np.flatnonzero((nearness > least) & (nearness < np.inf))
-    return found if len(found) <= most else found[np.argpartition(nearness[found], -most)[-most:]]
+    return largest(np.where(nearness < np.inf, nearness, -np.inf), most, least)
 
 
 class Descent:

@@ -53,6 +53,7 @@ class WorkingSet:
         self.chosen, self.columns, self._all = chosen, blocks.columns(chosen), blocks
         columns, numbers = self.columns, np.flatnonzero(chosen & (blocks.sizes > 0))
         sizes, self._height = blocks.sizes[numbers], data.n
+        self._lengths = data.extent[columns] / blocks.scale[columns]
         self._blocks = np.zeros((5, len(numbers) + 1), dtype=np.intp)
         if whole is None:
             self._blocks[EDGE, 1:], self._blocks[PLACE, 1:] = np.cumsum(sizes), np.cumsum(sizes**2)
@@ -64,7 +65,7 @@ class WorkingSet:
             self._table, self._grams = whole._table.take(places, axis=1), whole._grams
             values = whole._matrix[2].reshape(-1, data.n).take(places, axis=0).ravel()
             self._matrix = np.arange(len(places)) * data.n, _NO_ROWS, values, False
-        self._lengths, count, length = data.extent[columns] / blocks.scale[columns], len(columns), self._height + 2
+        count, length = len(columns), self._height + 2
         self._scratch = Scratch(
             states=np.zeros((6, count)),
             images=np.zeros((3, length), np.float32),
@@ -83,7 +84,7 @@ class WorkingSet:
 
     def _lay_out(self, data: Design, sizes: Array, members: int) -> None:
         self._table, self._grams = np.zeros((TABLE_ROWS, len(self.columns))), np.empty(self._blocks[PLACE, -1])
-        self._table[[PUSH, PULL]], lengths = 1, data.extent[self.columns] / self._all.scale[self.columns]
+        self._table[[PUSH, PULL]], lengths = 1, self._lengths
         self._matrix = self._sparse(data) if isinstance(data, Sparse) else self._dense(data, members)
         block_grams(self._matrix, self._table, lengths, self._blocks, np.zeros(self._height + 2), self._grams)
         for size in np.unique(sizes[sizes > 1]):
