@@ -111,7 +111,6 @@ class Problem:
     rows: Limits  # on combinations
     limits: Array  # members × budgets
     entries: Entries
-    shared: dict[str, Any] = field(default_factory=dict)  # what is prepared once for all members
     derived: dict[Any, Any] = field(default_factory=dict)  # see `of_structure`
 
     @property
@@ -146,16 +145,16 @@ class Problem:
         data = self.data if len(self.data.level) == 1 else self.data.with_targets(self.data.targets[members])
         terms = tuple(replace(term, strength=of_members(term.strength, members)) for term in self.terms)
         bounds, rows, limits = self.bounds.take(members), self.rows.take(members), of_members(self.limits, members)
-        return Problem(data, count, self.loss_weight, terms, bounds, rows, limits, self.entries, self.shared)
+        return Problem(data, count, self.loss_weight, terms, bounds, rows, limits, self.entries)
 
     def changed(self, **parts: Any) -> Problem:
         """Another problem, which shares nothing that was prepared for this one."""
-        return replace(self, shared={}, derived={}, **parts)
+        return replace(self, derived={}, **parts)
 
     def on_other_data(self) -> Callable[[Design], Problem]:
         """Puts these terms and limits on any data with the same columns. It keeps none of this problem's data."""
         parts, derived = (self.loss_weight, self.terms, self.bounds, self.rows, self.limits, self.entries), self.derived
-        return lambda data: Problem(data, len(data.level), *parts, {}, derived)
+        return lambda data: Problem(data, len(data.level), *parts, derived)
 
     def with_box(self, lower: Array, upper: Array) -> Problem:
         """With these bounds on all coefficients in place of its own."""

@@ -28,17 +28,23 @@ def loss_expression(loss: Loss, residual: Any, weights: Array, unit: float = 1.0
     return weights @ cp.maximum(loss.high * residual, loss.low * residual)
 
 
-def range_constraints(z: Any, lower: Array, upper: Array) -> list[tuple[Array, float, Any]]:
-    """(entries, sign of the multiplier, constraint), leaving out infinite bounds, which break some solvers."""
+def range_sides(lower: Array, upper: Array) -> list[tuple[Array, float, Array, bool]]:
+    """(entries, sign of the multiplier, bound, whether it is an equality). Infinite bounds break some solvers."""
     equal = lower == upper
+    sides = (
+        (equal, 1.0, upper, True),
+        (np.isfinite(upper) & ~equal, 1.0, upper, False),
+        (np.isfinite(lower) & ~equal, -1.0, lower, False),
+    )
+    return [side for side in sides if side[0].any()]
+
+
+def range_constraints(z: Any, lower: Array, upper: Array) -> list[tuple[Array, float, Any]]:
+    """The entries and signs of `range_sides`, with their constraints."""
     found = []
-    for entries, sign, make in (
-        (equal, 1.0, lambda e: z[e] == upper[e]),
-        (np.isfinite(upper) & ~equal, 1.0, lambda e: z[e] <= upper[e]),
-        (np.isfinite(lower) & ~equal, -1.0, lambda e: z[e] >= lower[e]),
-    ):
-        if entries.any():
-            found.append((entries, sign, make(slice(None) if entries.all() else np.flatnonzero(entries))))
+    for entries, sign, bound, exact in range_sides(lower, upper):
+        part, limit = z if entries.all() else z[np.flatnonzero(entries)], bound[entries]
+        found.append((entries, sign, part == limit if exact else part <= limit if sign > 0 else part >= limit))
     return found
 
 

@@ -154,8 +154,7 @@ class Evidence:
         if isinstance(atom, Custom):
             from cvxreg.verification.reformulated import custom_slack
 
-            repeated = len(self.points) > 1 or "whole" in self.problem.shared
-            return custom_slack(atom, of(self.points), v, strength, of.magnitude(self.neighbourhood), repeated)
+            return custom_slack(atom, of(self.points), v, strength, of.magnitude(self.neighbourhood))
         return np.maximum(atom.slack(of(self.points), v, strength), 0)
 
     @cached_property

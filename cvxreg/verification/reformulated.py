@@ -7,64 +7,49 @@ covers that box. By convexity, a point k times as far away can be better by at m
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
-import cvxpy as cp
 import numpy as np
 
 from cvxreg.problem.atoms import Custom
+from cvxreg.problem.cones import ConeProgram, Matrices, Triplets
 from cvxreg.runtime.arrays import Array
 
 _TIGHT = {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13, "max_iter": 100}
 
 
-def custom_slack(atom: Custom, z: Array, v: Array, strength: Array, reach: Array, repeated: bool) -> Array:
+def custom_slack(atom: Custom, z: Array, v: Array, strength: Array, reach: Array) -> Array:
     slack, values = np.zeros(len(z)), atom.value(z)
     for k in np.flatnonzero(strength > 0):
         if np.isfinite(values[k]):
-            slack[k] = strength[k] * _slack(atom, z[k], values[k], v[k] / strength[k], reach[k % len(reach)], repeated)
+            slack[k] = strength[k] * _slack(atom, z[k], values[k], v[k] / strength[k], reach[k % len(reach)])
     return slack
 
 
-def _tangent_problem(atom: Custom, centre: Any, reach: Any, slope: Any, weight: Any) -> cp.Problem:
-    step, there = cp.Variable(centre.shape), cp.Variable(centre.shape)
-    rules = [there == centre + cp.multiply(reach, step), step >= -1, step <= 1]
-    return cp.Problem(cp.Minimize(weight * atom.cvxpy(there) - slope @ step), rules)
-
-
-def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array, repeated: bool) -> float:
+def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array) -> float:
     unit = float(np.abs(slope) @ reach) or abs(value) or 1.0
     size = float(np.abs(z).max() or reach.max()) if atom.power else 1.0  # a homogeneous term is stated near 1
-    settings = z / size, reach / size, slope * reach / unit, size**atom.power / unit
-    if repeated:  # parameters are slow to compile, and then quick to change
-        if "tangent" not in atom.compiled:
-            parameters = *(cp.Parameter(len(z)) for _ in range(3)), cp.Parameter(nonneg=True)
-            atom.compiled["tangent"] = parameters, _tangent_problem(atom, *parameters)
-        parameters, problem = atom.compiled["tangent"]
-        for parameter, setting in zip(parameters, settings):
-            parameter.value = setting
-    else:
-        problem = _tangent_problem(atom, *settings)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        data, chain, inverse = problem.get_problem_data(cp.CLARABEL)
-    offset, best = inverse[-1][cp.settings.OFFSET], np.inf
+    form, weight, program = atom.cone_form(len(z)), size**atom.power / unit, ConeProgram()
+    term, step = program.include(form, weight), program.variables(len(z))
+    program.add_slope(Triplets.added(term.slope, Triplets.picking(step, -slope * reach / unit)))
+    program.equal(Triplets.added(Triplets.picking(term.argument, 1.0), Triplets.picking(step, -reach / size)), z / size)
+    box = program.at_most(Triplets.picking(np.tile(step, 2), np.repeat([1.0, -1.0], len(z))), np.ones(2 * len(z)))
+    matrices, best = program.finished(), np.inf
     for options in (_TIGHT, _TIGHT | {"equilibrate_enable": False, "static_regularization_constant": 1e-12}):
-        found = chain.solve_via_data(problem, data, solver_opts=dict(options))
-        best = min(best, max(value - unit * (_dual_bound(data, np.array(found.x), np.array(found.z)) + offset), 0.0))
+        _, x, dual = matrices.solve(options)
+        if np.isfinite(x).all() and (dual[box] >= 0).all() and _in_dual_cone(dual[term.rows], form.dims):
+            best = min(best, max(value - unit * (_dual_bound(matrices, x, dual) + weight * form.constant), 0.0))
         if best <= 1e-11 * unit:
             break
     return best
 
 
-def _dual_bound(data: dict[str, Any], x: Array, dual: Array) -> float:
-    """For min `x'Px/2 + c'x` with `b − Ax` in a cone. What the dual equations miss by is charged at `2|x|`."""
-    if not (np.isfinite(x).all() and _in_dual_cone(dual, data["dims"])):
-        return -np.inf
-    curved = data["P"] @ x if "P" in data else 0 * x
-    missed = curved + data["c"] + data["A"].T @ dual
-    return float(-data["b"] @ dual - x @ curved / 2 + missed @ x - 2 * np.abs(missed) @ np.abs(x))
+def _dual_bound(matrices: Matrices, x: Array, dual: Array) -> float:
+    """What the dual equations miss by is charged at `2|x|`."""
+    P, c, A, b, _ = matrices
+    curved = P @ x + x @ P - P.diagonal() * x if P.nnz else 0 * x
+    missed = curved + c + dual @ A
+    return float(-b @ dual - x @ curved / 2 + missed @ x - 2 * np.abs(missed) @ np.abs(x))
 
 
 def _in_dual_cone(dual: Array, dims: Any) -> bool:

@@ -46,7 +46,6 @@ def solve_path(model: Model, data: Design, values: dict[str, Array], options: Op
     count = len(next(iter(values.values())))
     require_memory(4 * count * data.m, f"A path of {count:,} fits", "Use a shorter grid.")
     problem = bind(model, data, values)
-    problem.shared["whole"] = problem
     stretches = _stretches(problem, options)
 
     def pieces() -> Iterator[Piece]:
@@ -59,7 +58,6 @@ def solve_path(model: Model, data: Design, values: dict[str, Array], options: Op
 
     with data.blas_threads():
         found = collect(pieces(), len(stretches), "path", options)
-    problem.shared.clear()
     return problem, found
 
 

@@ -112,9 +112,7 @@ class Strengths:
     def _ladder_span(self, guess: float) -> tuple[float, float]:
         """Where no last change can be found: the decades over which all but a thousandth of it happens."""
         ladder = guess * 10.0 ** np.arange(6, -7, -1)
-        problem = self.at(*ladder)
-        problem.shared["whole"] = problem
-        solved = self._solved(problem)
+        solved = self._solved(self.at(*ladder))
         good = np.flatnonzero(solved.verdicts.optimal(1e-4))
         points = solved.solution.points[good] / self.reach
         moves = np.linalg.norm(np.diff(points, axis=0), axis=1)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.caching import cached_property
+
+if TYPE_CHECKING:
+    from cvxreg.problem.cones import ConeForm
 
 
 class Step(NamedTuple):
@@ -33,6 +37,19 @@ class Atom:
 
     def cvxpy(self, z: Any) -> Any:
         raise NotImplementedError
+
+    @cached_property
+    def _cone_forms(self) -> dict[bool, ConeForm]:
+        return {}
+
+    def cone_form(self, count: int, linear: bool = False) -> ConeForm:
+        """`cvxpy`, compiled once; see `ConeForm.of`."""
+        from cvxreg.problem.cones import ConeForm
+
+        linear = linear and bool(len(self.cone_form(count).P.values))
+        if linear not in self._cone_forms:
+            self._cone_forms[linear] = ConeForm.of(self.cvxpy, count, linear)
+        return self._cone_forms[linear]
 
     def admissible(self, v: Array, strength: Array) -> Array:
         """For the certificate: `v`, scaled back until it is a slope that `strength·g` has somewhere."""

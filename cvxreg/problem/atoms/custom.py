@@ -27,7 +27,6 @@ class Custom(Atom):
             raise ModelError(f"The custom function fails on a CVXPY vector of {count} entries: {error}") from error
         check_convex(self._result, self._argument)
         self._domain = self._result.domain
-        self.compiled: dict[Any, Any] = {}  # CVXPY problems that hold this term, kept for the whole batch
 
     @cached_property
     def power(self) -> float:
@@ -46,11 +45,9 @@ class Custom(Atom):
             argument.is_pwl() for rule in self._domain for argument in rule.args
         )
 
-    @cached_property
+    @property
     def suits_ecos(self) -> bool:
-        import cvxpy as cp
-
-        dims = cp.Problem(cp.Minimize(self._result)).get_problem_data(cp.CLARABEL)[0]["dims"]
+        dims = self.cone_form(self._argument.size).dims
         return not (dims.psd or dims.p3d)
 
     def value(self, z: Array) -> Array:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,8 +20,13 @@ from cvxreg.problem.atoms import Custom
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import Array
+
+if TYPE_CHECKING:
+    from cvxreg.engines.solvers.writers import Writer
 
 _TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
+_THIN = 300  # rows or columns of X, up to which Clarabel's simple factor beats the blocked one that it would choose
 _SPRINGS = (1.0, 1e3, 1e-3, 3e-2) * 2  # by attempt: how stiffly the polish holds a custom term at the solver's point
 # Settings to try in turn, for a point that will be polished and for one that must be accurate by itself.
 _SETTINGS: dict[tuple[str, bool], list[dict[str, Any]]] = {
@@ -69,46 +73,39 @@ def _polisher(problem: Problem) -> Engine | None:
     )
 
 
-def _run_solver(solver: str, statement: Any, settings: list[dict[str, Any]], run: Run) -> bool:
-    import cvxpy as cp
-
+def _run_solver(solver: str, writer: Writer, settings: list[dict[str, Any]], run: Run) -> Array | None:
     for options in settings:
+        if run.clock.expired:
+            break
         if run.clock.remaining < np.inf and solver != "ecos":
             options = options | {"time_limit": max(run.clock.remaining, 1e-3)}
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", message=r"(?s).*(inaccurate|infeasible or unbounded|DPP|too many)")
-                run.clock.watch(
-                    partial(statement.problem.solve, solver=solver.upper(), warm_start=False, **options), abandon=True
-                )
-        except (cp.SolverError, TimeoutError):
-            continue
-        status = statement.problem.status
+            status, found = run.clock.watch(partial(writer.solve, options), abandon=True)
+        except TimeoutError:
+            break
         if "infeasible" in status or "unbounded" in status:
             run.notes.add(UNBOUNDED if "unbounded" in status else INFEASIBLE)
-        elif all(np.isfinite(variable.value).all() for variable in statement.problem.variables()):
-            if status != cp.OPTIMAL:
+        elif found is not None:
+            if status != "optimal":
                 run.notes.add(ROUGH)
-            return True
-    return False
+            return found
+    return None
 
 
 def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, run: Run) -> Solution:
-    from cvxreg.engines.scaled_statement import ScaledStatement
+    from cvxreg.engines.solvers.scaled_statement import ScaledStatement
+    from cvxreg.engines.solvers.writers import AsOneProblem, FromParts
 
-    polisher, whole = None if attempt else _polisher(problem), problem.shared.get("whole")
-    if problem.has_custom and whole is not None and len(whole.data.level) == 1:  # compile once for a path
-        if solver not in problem.shared:
-            problem.shared[solver] = ScaledStatement(problem, True, whole)
-        statement = problem.shared[solver]
-        statement.load(problem)
-    else:
-        statement = ScaledStatement(problem, split=polisher is None)
-    if run.clock.expired or not _run_solver(
-        solver, statement, _SETTINGS[solver, problem.has_custom][attempt // 4 :], run
-    ):
+    polisher, count = None if attempt else _polisher(problem), problem.data.m
+    # The certificate compiles each custom term by itself in any case.
+    writer = FromParts(count) if solver == "clarabel" and problem.has_custom else AsOneProblem(count, solver)
+    statement = ScaledStatement(problem, polisher is None, writer)
+    settings = _SETTINGS[solver, problem.has_custom][attempt // 4 :]
+    if solver == "clarabel" and min(problem.data.n, count) <= _THIN < max(problem.data.n, count):
+        settings = [options | {"direct_solve_method": "qdldl"} for options in settings]
+    if (found := _run_solver(solver, writer, settings, run)) is None:
         return resting(problem, start)
-    rough, forces = statement.answer(problem)
+    rough, forces = statement.answer(found)
     polished = (
         _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run)
         if run.polish

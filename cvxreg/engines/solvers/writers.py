@@ -1,0 +1,152 @@
+"""The two ways a statement reaches a solver: as one CVXPY problem, or as a cone program joined from its parts."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+
+from cvxreg.problem.atoms import Atom
+from cvxreg.problem.cones import ConeProgram, Triplets
+from cvxreg.problem.statement import range_constraints, range_sides
+from cvxreg.runtime.arrays import Array
+
+Multipliers = Callable[[], Array]
+"""Reads some multipliers, once the problem is solved."""
+
+
+class Writer(ABC):
+    """Takes the parts of a problem in the variables `u`. Its matrices are dense or sparse."""
+
+    @abstractmethod
+    def add_squares(self, matrix: Any, offset: Array) -> None:
+        """Add `‖matrix·u + offset‖²` to the objective."""
+
+    @abstractmethod
+    def add_slope(self, slope: Array) -> None: ...
+
+    @abstractmethod
+    def add_term(
+        self, atom: Atom, matrix: Any, offset: Array, weight: float, stretch: float, budget: int | None, tied: bool
+    ) -> Multipliers:
+        """Add `weight·atom(stretch·z)` to the objective or a budget, for `z = matrix·u + offset`.
+
+        With `tied`, z is a variable of its own, whose multipliers can then be read.
+        """
+
+    @abstractmethod
+    def cap(self, budget: int, limit: float) -> Multipliers:
+        """Limit the terms that were added to this budget."""
+
+    @abstractmethod
+    def limit(self, matrix: Any, lower: Array, upper: Array) -> list[tuple[Array, float, Multipliers]]:
+        """Keep `matrix·u` in a range. Returns the entries and signs of `range_sides`, with their multipliers."""
+
+    @abstractmethod
+    def solve(self, options: dict[str, Any]) -> tuple[str, Array | None]:
+        """CVXPY's word for the status, and `u` if the solver found a finite point."""
+
+
+class AsOneProblem(Writer):
+    def __init__(self, count: int, solver: str) -> None:
+        self._u, self._solver, self._constraints = cp.Variable(count), solver.upper(), list[Any]()
+        self._sums: dict[int | None, Any] = defaultdict(lambda: cp.Constant(0.0))
+
+    def _add(self, value: Any, budget: int | None = None) -> None:
+        self._sums[budget] = self._sums[budget] + value if budget in self._sums else value
+
+    def _kept(self, rule: Any) -> Multipliers:
+        self._constraints.append(rule)
+        return lambda: np.atleast_1d(rule.dual_value)
+
+    def _mapped(self, matrix: Any, offset: Array) -> Any:
+        return matrix @ self._u + offset if offset.any() else matrix @ self._u
+
+    def add_squares(self, matrix: Any, offset: Array) -> None:
+        self._add(cp.sum_squares(self._mapped(matrix, offset)))
+
+    def add_slope(self, slope: Array) -> None:
+        self._add(slope @ self._u)
+
+    def add_term(
+        self, atom: Atom, matrix: Any, offset: Array, weight: float, stretch: float, budget: int | None, tied: bool
+    ) -> Multipliers:
+        mapped = self._mapped(matrix, offset)
+        z = cp.Variable(len(offset)) if tied else mapped
+        self._add(weight * atom.cvxpy(z if stretch == 1 else stretch * z), budget)
+        return self._kept(mapped == z) if tied else lambda: np.zeros(len(offset))
+
+    def cap(self, budget: int, limit: float) -> Multipliers:
+        return self._kept(self._sums[budget] <= limit)
+
+    def limit(self, matrix: Any, lower: Array, upper: Array) -> list[tuple[Array, float, Multipliers]]:
+        rules = range_constraints(matrix @ self._u, lower, upper)
+        return [(entries, sign, self._kept(rule)) for entries, sign, rule in rules]
+
+    def solve(self, options: dict[str, Any]) -> tuple[str, Array | None]:
+        problem = cp.Problem(cp.Minimize(self._sums[None]), self._constraints)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", message=r"(?s).*(inaccurate|infeasible or unbounded|too many)")
+            try:
+                problem.solve(solver=self._solver, warm_start=False, **options)
+            except cp.SolverError:
+                return cp.SOLVER_ERROR, None
+        values = [variable.value for variable in problem.variables()]
+        if any(value is None or not np.isfinite(value).all() for value in values):
+            return problem.status, None
+        return problem.status, np.zeros(self._u.size) if self._u.value is None else self._u.value
+
+
+class FromParts(Writer):
+    """For Clarabel. Every term is tied."""
+
+    def __init__(self, count: int) -> None:
+        self._program, self._count, self._dual = ConeProgram(), count, np.zeros(0)
+        self._spending: dict[int, list[tuple[Triplets, float]]] = defaultdict(list)
+        self._program.variables(count)
+
+    def _read(self, rows: slice) -> Multipliers:
+        return lambda: self._dual[rows]
+
+    def _tie(self, matrix: Any, offset: Array, z: Array) -> Multipliers:
+        return self._read(self._program.equal(Triplets.added(Triplets.of(matrix), Triplets.picking(z, -1.0)), -offset))
+
+    def add_squares(self, matrix: Any, offset: Array) -> None:
+        self._program.add_squares(z := self._program.variables(len(offset)))
+        self._tie(matrix, offset, z)
+
+    def add_slope(self, slope: Array) -> None:
+        self._program.add_slope(Triplets.of(slope[None]))
+
+    def add_term(
+        self, atom: Atom, matrix: Any, offset: Array, weight: float, stretch: float, budget: int | None, tied: bool
+    ) -> Multipliers:
+        form = atom.cone_form(len(offset), linear=budget is not None)
+        included = self._program.include(form, weight, stretch)
+        if budget is None:
+            self._program.add_slope(included.slope)
+        else:
+            self._spending[budget].append((included.slope, weight * form.constant))
+        return self._tie(matrix, offset, included.argument)
+
+    def cap(self, budget: int, limit: float) -> Multipliers:
+        slopes, constants = zip(*self._spending[budget])
+        return self._read(self._program.at_most(Triplets.added(*slopes), np.array([limit - sum(constants)])))
+
+    def limit(self, matrix: Any, lower: Array, upper: Array) -> list[tuple[Array, float, Multipliers]]:
+        found = []
+        for entries, sign, bound, exact in range_sides(lower, upper):
+            rows = Triplets.of(sign * matrix[entries.nonzero()[0]]), sign * bound[entries]
+            found.append((entries, sign, self._read((self._program.equal if exact else self._program.at_most)(*rows))))
+        return found
+
+    def solve(self, options: dict[str, Any]) -> tuple[str, Array | None]:
+        word, x, self._dual = self._program.finished().solve(options)
+        status = CLARABEL.STATUS_MAP.get(word, cp.SOLVER_ERROR)
+        return status, x[: self._count] if status in cp.settings.SOLUTION_PRESENT and np.isfinite(x).all() else None
