@@ -76,7 +76,7 @@ def certify(
 ) -> Verdicts:
     """Cheap bounds for the whole batch first; then, while a gap is above `aim`, dearer and tighter ones."""
     aim = tol if aim is None else aim
-    evidence = Evidence(problem, solution, precise=precise)
+    evidence = Evidence(problem, solution, precise=precise, aim=aim)
     verdicts = measured(evidence, _with_trivial_bound(evidence, evidence.slack + Prices(evidence).shared()))
     hopeful = (verdicts.violation <= tol) & (verdicts.stationarity <= tol**0.5)
     for k in (hopeful & ~(verdicts.gap <= aim + verdicts.floor)).nonzero()[0].tolist():
@@ -85,7 +85,7 @@ def certify(
         one = slice(k, k + 1)
         for careful in (True,) if evidence.precise else (False, True):
             reuse = problem.count == 1 and careful == evidence.precise
-            single = evidence if reuse else Evidence(problem.take(one), solution.take(one), precise=careful)
+            single = evidence if reuse else Evidence(problem.take(one), solution.take(one), precise=careful, aim=aim)
             allowed = (aim + verdicts.floor[k]) * verdicts.reference[k]
             if single.precise != careful or single.slack[0] > (tol + verdicts.floor[k]) * verdicts.reference[k]:
                 break

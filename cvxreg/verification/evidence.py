@@ -27,7 +27,8 @@ _MOST_CANCELLATION = 1e11  # an answer may not raise its own floor by terms that
 
 
 class Evidence:
-    def __init__(self, problem: Problem, solution: Solution, *, precise: bool = False) -> None:
+    def __init__(self, problem: Problem, solution: Solution, *, precise: bool = False, aim: float = 0.0) -> None:
+        """`aim` is the gap that is sought; a bound that is far below it need not be tightened."""
         from cvxreg.verification.kernels import balance
 
         self.problem, self.points = problem, np.ascontiguousarray(solution.points)
@@ -38,7 +39,7 @@ class Evidence:
         self.sweep: Sweep = sweep or data.sweep(points, slopes=self.slopes)
         self.objective = self.sweep.value + problem.penalty(points)
         self.reference = np.maximum(np.abs(self.objective), 1e-6 * data.null_loss)
-        self.radius = radius(problem)
+        self.radius, self._aim = radius(problem), aim
         self.prices = np.maximum(solution.prices, 0)
         self.separable = costs = Separable.of(problem, self.prices)
         self.slack, self.complementarity = np.zeros((2, len(points)))
@@ -154,7 +155,8 @@ class Evidence:
         if isinstance(atom, Custom):
             from cvxreg.verification.reformulated import custom_slack
 
-            return custom_slack(atom, of(self.points), v, strength, of.magnitude(self.neighbourhood))
+            negligible = self._aim * self.reference / (5 * len(self.problem.terms))
+            return custom_slack(atom, of(self.points), v, strength, of.magnitude(self.neighbourhood), negligible)
         return np.maximum(atom.slack(of(self.points), v, strength), 0)
 
     @cached_property

@@ -15,18 +15,21 @@ from cvxreg.problem.atoms import Custom
 from cvxreg.problem.cones import ConeProgram, Matrices, Triplets
 from cvxreg.runtime.arrays import Array
 
-_TIGHT = {"tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13, "max_iter": 100}
+_TIGHTEST = 1e-13
+_QUICK = {"iterative_refinement_enable": False}
+_UNSCALED = {"equilibrate_enable": False, "static_regularization_constant": 1e-12}
 
 
-def custom_slack(atom: Custom, z: Array, v: Array, strength: Array, reach: Array) -> Array:
+def custom_slack(atom: Custom, z: Array, v: Array, strength: Array, reach: Array, negligible: Array) -> Array:
+    """An upper bound for each member, which is not worked below `negligible`."""
     slack, values = np.zeros(len(z)), atom.value(z)
-    for k in np.flatnonzero(strength > 0):
-        if np.isfinite(values[k]):
-            slack[k] = strength[k] * _slack(atom, z[k], values[k], v[k] / strength[k], reach[k % len(reach)])
+    for k in np.flatnonzero((strength > 0) & np.isfinite(values)):
+        tangent = z[k], values[k], v[k] / strength[k], reach[k % len(reach)]
+        slack[k] = strength[k] * _slack(atom, *tangent, negligible[k] / strength[k])
     return slack
 
 
-def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array) -> float:
+def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array, negligible: float) -> float:
     unit = float(np.abs(slope) @ reach) or abs(value) or 1.0
     size = float(np.abs(z).max() or reach.max()) if atom.power else 1.0  # a homogeneous term is stated near 1
     form, weight, program = atom.cone_form(len(z)), size**atom.power / unit, ConeProgram()
@@ -34,12 +37,12 @@ def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array) -> 
     program.add_slope(Triplets.added(term.slope, Triplets.picking(step, -slope * reach / unit)))
     program.equal(Triplets.added(Triplets.picking(term.argument, 1.0), Triplets.picking(step, -reach / size)), z / size)
     box = program.at_most(Triplets.picking(np.tile(step, 2), np.repeat([1.0, -1.0], len(z))), np.ones(2 * len(z)))
-    matrices, best = program.finished(), np.inf
-    for options in (_TIGHT, _TIGHT | {"equilibrate_enable": False, "static_regularization_constant": 1e-12}):
-        _, x, dual = matrices.solve(options)
+    matrices, best, goal = program.finished(), np.inf, max(negligible / unit, 100 * _TIGHTEST)
+    for tol, others in ((min(goal / 30, 1e-9), _QUICK), (_TIGHTEST, {}), (_TIGHTEST, _UNSCALED)):
+        _, x, dual = matrices.solve({"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "max_iter": 100} | others)
         if np.isfinite(x).all() and (dual[box] >= 0).all() and _in_dual_cone(dual[term.rows], form.dims):
             best = min(best, max(value - unit * (_dual_bound(matrices, x, dual) + weight * form.constant), 0.0))
-        if best <= 1e-11 * unit:
+        if best <= goal * unit:
             break
     return best
 

@@ -73,6 +73,15 @@ def _polisher(problem: Problem) -> Engine | None:
     )
 
 
+def _settings(solver: str, attempt: int, problem: Problem) -> list[dict[str, Any]]:
+    settings, sides = _SETTINGS[solver, problem.has_custom][attempt // 4 :], (problem.data.n, problem.data.m)
+    if solver == "clarabel" and problem.has_custom and not attempt:  # refining each step is a fifth of the time
+        settings = [_TIGHT | {"iterative_refinement_enable": False}, *settings]
+    if solver == "clarabel" and min(sides) <= _THIN < max(sides):
+        settings = [options | {"direct_solve_method": "qdldl"} for options in settings]
+    return settings
+
+
 def _run_solver(solver: str, writer: Writer, settings: list[dict[str, Any]], run: Run) -> Array | None:
     for options in settings:
         if run.clock.expired:
@@ -100,10 +109,7 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
     # The certificate compiles each custom term by itself in any case.
     writer = FromParts(count) if solver == "clarabel" and problem.has_custom else AsOneProblem(count, solver)
     statement = ScaledStatement(problem, polisher is None, writer)
-    settings = _SETTINGS[solver, problem.has_custom][attempt // 4 :]
-    if solver == "clarabel" and min(problem.data.n, count) <= _THIN < max(problem.data.n, count):
-        settings = [options | {"direct_solve_method": "qdldl"} for options in settings]
-    if (found := _run_solver(solver, writer, settings, run)) is None:
+    if (found := _run_solver(solver, writer, _settings(solver, attempt, problem), run)) is None:
         return resting(problem, start)
     rough, forces = statement.answer(found)
     polished = (
