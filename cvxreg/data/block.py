@@ -8,11 +8,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from cvxreg.data import kernels
+from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, Array, for_kernel, times
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out
 
-_ALL = np.zeros(0, dtype=np.uintp)
+_ALL, _NO_WEIGHTS = np.zeros(0, dtype=np.uintp), np.zeros(0)
 
 
 class Block:
@@ -87,6 +88,16 @@ class Block:
         result = np.empty((len(vectors), self.shape[1]))
         shared_out(lambda part: np.matmul(vectors, self._piece(part), out=result[:, part]), self._pieces())
         return result
+
+    def swept(self, coef: Array, constant: Any, targets: Array, weights: Array | None, loss: Loss) -> tuple[Array, ...]:
+        """For row-major rows and one point: the weighted sums of the loss, its slope², slope × row, and slope."""
+        memory, lead, _, centre = self._lines
+        vectors = for_kernel(coef[0]), for_kernel(targets), _NO_WEIGHTS if weights is None else for_kernel(weights)
+        shape, products = np.append(constant, (loss.low, loss.high, loss.width)), np.zeros((1, self.shape[1]))
+        value, square, total = np.array(kernels.sweep_lines(memory, lead, centre, *vectors, shape, products[0]))[
+            :, None
+        ]
+        return value, square, products, total
 
     def sums(self, weights: Array, response: Array) -> Array:
         """Each column's `Σ s·x`, `Σ s·x·y` and `Σ s·x²`."""

@@ -8,16 +8,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.linalg import lapack
 
 from cvxreg.data.columns import Columns
 from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows, Table
+from cvxreg.data.rough_gram import ERROR, RoughGram, exceeds
 from cvxreg.data.stored import Stored
 from cvxreg.language.loss import Loss
-from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix
+from cvxreg.runtime.arrays import BLOCK, Array, places_in
 from cvxreg.runtime.caching import cached_property
-from cvxreg.runtime.threads import even_spans, shared_out, spans
+from cvxreg.runtime.threads import even_spans, shared_out, spans, summed
 
 if TYPE_CHECKING:
     from cvxreg.data.block import Block
@@ -27,11 +27,13 @@ _PROBES = 32
 _SAMPLED, _RUN = 40, 32  # rows for each column in `sample`, and their number in each run
 _FEW = 64  # columns whose Gram matrix costs less than a second look at them, however few the rows
 _LARGEST_COPY = 2**27  # numbers
+_ONE_THREAD = 3 * 2**20  # numbers that one thread reads sooner than two can share them
+_MOST_SUMMED = 2**15  # rows that are added up one after another, which bounds the rounding
 _CLOSE = 16  # a mean² within this many variances costs about one digit if taken out after multiplying
 
 
 class Dense(Stored):
-    _rough: tuple[Array, Array] | None = None  # some columns, and their `rough_gram`
+    _rough: RoughGram | None = None
 
     def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False, eager: int = EAGER_GRAM) -> None:
         """`gram` asks for the Gram matrix from the first pass, or gives it, if a summary of these rows has it.
@@ -101,7 +103,7 @@ class Dense(Stored):
             for _ in range(2):  # again only if the rough centre proves far from the mean
                 centre = 0.0 if self._subtract is None else self._subtract
                 blocks = self._gram_spans(self.n, self.p) if with_gram else self._row_spans()
-                offset, cross, squares = self._total(partial(self._moments, with_gram), blocks)
+                offset, cross, squares = summed(partial(self._moments, with_gram), blocks)
                 variance = (squares.diagonal() if with_gram else squares) - offset**2
                 self._subtract = mean = centre + offset
                 if not (offset**2 > 2 * _CLOSE * variance).any():
@@ -140,10 +142,20 @@ class Dense(Stored):
     def _block(self, rows: slice) -> Array | Block:
         return self._values[rows] if self._small else self._view(rows, self._subtract)
 
+    @property
+    def _by_column(self) -> bool:
+        return abs(self._values.strides[0]) < abs(self._values.strides[1])
+
+    def _fuses(self, points: Array) -> bool:
+        return len(points) == len(self.response) == 1 and not (self._small or self._by_column)
+
     def _row_spans(self) -> list[slice]:
-        # Column-major rows are read in runs of one column, which must be long enough to stream.
-        by_column = self._values.strides[0] < self._values.strides[1]
-        return even_spans(self.n, max(4 * BLOCK // self.p, 256 if by_column else 32))
+        """Column-major rows are read in runs of one column, which must be long enough to stream."""
+        if self._values.size <= _ONE_THREAD and (self._by_column or self.n <= _MOST_SUMMED):
+            return [slice(0, self.n)]
+        if self._by_column:
+            return even_spans(self.n, max(4 * BLOCK // self.p, 256))
+        return even_spans(self.n, max(min(_ONE_THREAD // self.p, _MOST_SUMMED), 4 * BLOCK // self.p, 32))
 
     def _gram_spans(self, rows: int, width: int) -> list[slice]:
         length = max(2 * BLOCK // width, min(2 * width, rows - 1), 256)
@@ -199,26 +211,34 @@ class Dense(Stored):
             result[:, rows] = self.weighted(columns, rows, dtype, scales).T
             return ()
 
-        self._total(work, even_spans(self.n, max(BLOCK // max(len(columns), 1), 64)))
+        summed(work, even_spans(self.n, max(BLOCK // max(len(columns), 1), 64)))
         return result
 
     def _gram_of(self, columns: Array | None) -> Array:
         width = self.m if columns is None else max(len(columns), 1)
         if columns is None and self.weights is None and not self._small:  # as in the survey, often with no copy
-            offset, _, squares = self._total(partial(self._moments, True), self._gram_spans(self.n, width))
+            offset, _, squares = summed(partial(self._moments, True), self._gram_spans(self.n, width))
             return self._gram_from(squares, offset, (0.0 if self._subtract is None else self._subtract) - self.shift)
         if self.weights is not None and 0 < len(counted := np.flatnonzero(self.weights)) < 0.7 * self.n:
             blocks = self._gram_spans(len(counted), width)
-            return self._total(lambda rows: _square(self.weighted(columns, counted[rows])), blocks)[0]
-        return self._total(lambda rows: _square(self.weighted(columns, rows)), self._gram_spans(self.n, width))[0]
+            return summed(lambda rows: _square(self.weighted(columns, counted[rows])), blocks)[0]
+        return summed(lambda rows: _square(self.weighted(columns, rows)), self._gram_spans(self.n, width))[0]
 
     def rough_gram(self, columns: Array | None) -> Array:
-        """The Gram matrix of some columns, scaled to unit length, in single precision, which takes half the time."""
-        scales = 1 / (self.extent if columns is None else self.extent[columns])
-        blocks = self._gram_spans(self.n, len(scales))
-        gram = self._total(lambda rows: _square(self.weighted(columns, rows, np.float32, scales)), blocks)[0]
-        self._rough = np.arange(self.m) if columns is None else columns, gram
-        return gram
+        """See `RoughGram`. The caller must not change it."""
+        columns, known = np.arange(self.m) if columns is None else columns, self._rough
+        if known is not None and (gram := known.of(columns, self.m)) is not None:
+            return gram
+        if known is None or known.kept is None or len(known.columns) > 2 * len(columns):
+            height = max(2 * BLOCK // len(columns), 2 * len(columns), 1024)
+            known = RoughGram.empty(even_spans(self.n, min(height, self.n - 1) if self.n > 900 else self.n))
+
+        def read(new: Array, rows: slice) -> Array:
+            whole = len(new) == self.m and (np.diff(new) > 0).all()
+            return self.weighted(None if whole else new, rows, np.float32, 1 / self.extent[new])
+
+        self._rough = known.with_more(columns[places_in(known.columns, columns, self.m) < 0], read, self.m)
+        return self.rough_gram(columns)
 
     def row_major(self) -> Self:
         """The same with each row contiguous, for work that picks rows at random, unless the copy would be huge."""
@@ -254,25 +274,18 @@ class Dense(Stored):
         table = replace(self.table, values=sampled(self.table.values))
         return Dense(Rows(table, sampled(self.targets[0])[None], weights), self.setup, gram=True)
 
-    def _curvature_at_hand(self, columns: Array) -> Array | None:
-        """A matrix below the Gram matrix of these columns, scaled to unit length, if one has been formed already."""
-        if self._rough is not None and (places := places_in(self._rough[0], columns, self.m)).min() >= 0:
-            # Each entry is allowed an error of 1e-5. Dummies and nearly parallel columns err by up to about 4e-6.
-            return submatrix(self._rough[1], places) - 1e-5 * len(columns) * np.eye(len(columns))
-        if "sample" not in self.__dict__ or self.sample is None:
-            return None
-        # The other rows only add curvature to that of the sample's, at their share of the weight.
-        share = self.sample.total_weight / (self.n if self.weights is None else 1)
-        return share * self.sample.gram(columns) / self.extent[columns] / self.extent[columns, None]
-
     def clearly_independent(self, columns: Array) -> bool:
-        if (
-            self.has_gram
-            or not (len(columns) and self.size[columns].all())
-            or (least := self._curvature_at_hand(columns)) is None
-        ):
+        if self.has_gram or not (len(columns) and self.size[columns].all()):
             return False
-        return lapack.dpotrf(least - np.diag(np.maximum(100 * (self.noise / self.extent)[columns] ** 2, 1e-4)))[1] == 0
+        margin = np.maximum(100 * (self.noise / self.extent)[columns] ** 2, 1e-4)
+        rough = None if self._rough is None else self._rough.of(columns, self.m)
+        if rough is None and self.__dict__.get("sample") and (sample := self.sample):
+            # The other rows only add curvature to that of the sample's, at their share of the weight.
+            share = sample.total_weight / (self.n if self.weights is None else 1)
+            return exceeds(share * sample.gram(columns) / self.extent[columns] / self.extent[columns, None], margin)
+        if rough is None and _FEW < len(columns) < 0.8 * self.n and not self._has_part(columns):
+            rough = self.rough_gram(columns)
+        return rough is not None and exceeds(rough, margin + ERROR * len(columns))
 
 
 def _square(block: Array) -> tuple[Array]:

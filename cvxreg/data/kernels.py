@@ -46,6 +46,17 @@ def _four_of(values: Array, i: int, beyond: float) -> tuple[float, float, float,
 
 
 @kernel
+def _four_ones(i: int, count: int) -> tuple[float, float, float, float]:
+    step = _quarter(count)
+    return 1.0, 1.0 * (i + step < count), 1.0 * (i + 2 * step < count), 1.0 * (i + 3 * step < count)
+
+
+@kernel
+def _less(target: float, product: float, constant: float) -> float:
+    return target - (product + constant)
+
+
+@kernel
 def _put_four(out: Array, i: int, a: float, b: float, c: float, d: float) -> None:
     first, second, third, fourth = _places(i, len(out))
     out[first], out[second], out[third], out[fourth] = a, b, c, d
@@ -79,6 +90,46 @@ def add_lines(memory: Array, lead: int, down: Array, along: Array, factors: Arra
             out[j] += (fa * _entry(a, j, da, along) + fb * _entry(b, j, db, along)) + (
                 fc * _entry(c, j, dc, along) + fd * _entry(d, j, dd, along)
             )
+
+
+@vector_kernel
+def sweep_lines(
+    memory: Array, lead: int, along: Array, coef: Array, targets: Array, weights: Array, loss: Array, out: Array
+) -> tuple[float, float, float]:
+    """For lines that are rows: `dot_lines`, then `add_lines` of the weighted slopes, while each row is in cache.
+
+    `loss` holds the constant in a fitted value, and a `Loss`'s low, high and width. Empty `weights` count as 1.
+    Returns the weighted sums of the loss, of its slope squared, and of its slope.
+    """
+    count, constant, low, high, width = len(targets), loss[0], loss[1], loss[2], loss[3]
+    value = square = total = 0.0
+    for i in range(_quarter(count)):
+        a, b, c, d = _four(memory, lead, i, count)
+        ra = rb = rc = rd = 0.0
+        for j in range(len(along)):
+            ra += _entry(a, j, 0.0, along) * coef[j]
+            rb += _entry(b, j, 0.0, along) * coef[j]
+            rc += _entry(c, j, 0.0, along) * coef[j]
+            rd += _entry(d, j, 0.0, along) * coef[j]
+        ya, yb, yc, yd = _four_of(targets, i, 0.0)
+        ra, rb, rc, rd = (
+            _less(ya, ra, constant),
+            _less(yb, rb, constant),
+            _less(yc, rc, constant),
+            _less(yd, rd, constant),
+        )
+        ua, ub = min(max(ra / width, low), high), min(max(rb / width, low), high)
+        uc, ud = min(max(rc / width, low), high), min(max(rd / width, low), high)
+        fa, fb, fc, fd = _four_of(weights, i, 0.0) if len(weights) else _four_ones(i, count)
+        fa, fb, fc, fd = fa * ua, fb * ub, fc * uc, fd * ud
+        value += (fa * ra + fb * rb) + (fc * rc + fd * rd)
+        square += (fa * ua + fb * ub) + (fc * uc + fd * ud)
+        total += (fa + fb) + (fc + fd)
+        for j in range(len(along)):
+            out[j] += (fa * _entry(a, j, 0.0, along) + fb * _entry(b, j, 0.0, along)) + (
+                fc * _entry(c, j, 0.0, along) + fd * _entry(d, j, 0.0, along)
+            )
+    return value - width / 2 * square, square, total
 
 
 @vector_kernel

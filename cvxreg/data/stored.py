@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from abc import abstractmethod
 from collections.abc import Callable
+from operator import is_
 from typing import Any, Self
 
 import numpy as np
@@ -17,9 +18,7 @@ from cvxreg.data.inputs import Rows, require_finite
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix, times
 from cvxreg.runtime.limits import require_memory
-from cvxreg.runtime.threads import shared_out, spans
-
-_TASKS = 8  # fixed, so that sums are taken in the same order on any number of cores
+from cvxreg.runtime.threads import shared_out, spans, summed, tasks_of
 
 
 class Stored(Design):
@@ -31,6 +30,7 @@ class Stored(Design):
     _gram: Array | None = None
     _part: tuple[Array, Array] | None = None  # some columns, and their Gram matrix
     _factor: Factor | None = None
+    _last_sweep: tuple[tuple[Any, ...], Array, Sweep] | None = None  # what it depends on, its point, and itself
 
     def __init__(self, rows: Rows, setup: Setup) -> None:
         assert rows.table is not None
@@ -71,21 +71,6 @@ class Stored(Design):
             self.sd[flat] = 0
         self._flat = flat if self.setup.centred else flat[:0]
 
-    def _total(self, work: Callable[[slice], tuple[Any, ...]], blocks: list[slice]) -> tuple[Any, ...]:
-        """The sums of what `work` returns for each block."""
-        if len(blocks) == 1:
-            return work(blocks[0])
-
-        def add_up(parts: Any) -> tuple[Any, ...]:
-            totals = next(parts)
-            for part in parts:
-                for total, value in zip(totals, part):
-                    total += value
-            return totals
-
-        tasks = spans(len(blocks), -(-len(blocks) // _TASKS))
-        return add_up(iter(shared_out(lambda task: add_up(map(work, blocks[task])), tasks)))
-
     def _split(self, points: Array) -> tuple[Array, Array | float]:
         """What multiplies a block, and the constant that goes with it."""
         coef, constant = (points[:, :-1], points[:, -1:]) if self._ones else (points, 0.0)
@@ -123,7 +108,7 @@ class Stored(Design):
             result[:, rows] = multiply(self._block(rows))
             return ()
 
-        self._total(work, self._spans(len(points)))
+        summed(work, self._spans(len(points)))
         return result
 
     def _back(self, vectors: Array, block: Any, rows: slice) -> tuple[Array, Array]:
@@ -137,36 +122,57 @@ class Stored(Design):
         def work(rows: slice) -> tuple[Array, Array]:
             return self._back(vectors[:, rows], self._block(rows), rows)
 
-        return self._join(*self._total(work, self._spans(len(vectors))))
+        return self._join(*summed(work, self._spans(len(vectors))))
+
+    def _fuses(self, points: Array) -> bool:
+        """Whether each block can multiply these points, and then the slopes, while a row is in cache."""
+        return False
 
     def curved(self, points: Array) -> Array:
+        if self._fuses(points):
+            return self._swept(points, np.zeros((1, self.n)), None, Loss()).gradient
         multiply = self._multiplier(points)
 
         def work(rows: slice) -> tuple[Array, Array]:
             block = self._block(rows)
             return self._back(multiply(block), block, rows)
 
-        return self._join(*self._total(work, self._spans(len(points))))
+        return self._join(*summed(work, self._spans(len(points))))
 
     def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
-        multiply, used_loss = self._multiplier(points), loss or self.setup.loss
+        """The last one of a single point is kept, since the certificate asks about the point that was last checked."""
+        loss = loss or self.setup.loss
+        if len(points) > 1 or slopes is not None:
+            return self._swept(points, self.response, slopes, loss)
+        last, asked = self._last_sweep, (self.response, self.weights, loss)
+        if not (last and all(map(is_, last[0], asked)) and np.array_equal(last[1], points)):
+            last = self._last_sweep = asked, points.copy(), self._swept(points, self.response, None, loss)
+        return Sweep(*(part.copy() for part in last[2]))
+
+    def _swept(self, points: Array, response: Array, slopes: Array | None, loss: Loss) -> Sweep:
+        multiply = self._multiplier(points)
+
+        def fused(rows: slice) -> tuple[Array, ...]:
+            weights = None if self.weights is None else self.weights[rows]
+            return self._block(rows).swept(*self._split(points), response[0, rows], weights, loss)
 
         def work(rows: slice) -> tuple[Array, ...]:
             block, weights = self._block(rows), None if self.weights is None else self.weights[rows]
             residual = multiply(block)
-            np.subtract(self.response[:, rows], residual, out=residual)
-            slope = used_loss.slope(residual) if slopes is None else slopes[:, rows]
+            np.subtract(response[:, rows], residual, out=residual)
+            slope = loss.slope(residual) if slopes is None else slopes[:, rows]
             weighted = slope if weights is None else slope * weights
             square = np.einsum("kn,kn->k", weighted, slope)
             if slope is residual:
                 value = square / 2
             elif slopes is None:  # loss(r) = u·r − width·u²/2 at its own slope u
-                value = np.einsum("kn,kn->k", weighted, residual) - used_loss.width / 2 * square
+                value = np.einsum("kn,kn->k", weighted, residual) - loss.width / 2 * square
             else:
-                value = used_loss.value(residual) @ (np.ones(residual.shape[1]) if weights is None else weights)
+                value = loss.value(residual) @ (np.ones(residual.shape[1]) if weights is None else weights)
             return value, square, *self._back(slope, block, rows)
 
-        value, square, products, sums = self._total(work, self._spans(len(points)))
+        fuses = self._fuses(points) and slopes is None and loss.width > 0
+        value, square, products, sums = summed(fused if fuses else work, self._spans(len(points)))
         count = self.n if self.weights is None else 1
         return Sweep(value / count, self._join(products, sums, -1.0), np.sqrt(square / count))
 
@@ -216,6 +222,9 @@ class Stored(Design):
             self._gram = self._gram_of(None)
         return self._gram if columns is None else submatrix(self._gram, columns)
 
+    def _has_part(self, columns: Array) -> bool:
+        return self._part is not None and places_in(self._part[0], columns, self.m).min(initial=0) >= 0
+
     def _part_of_gram(self, columns: Array) -> Array:
         """The last part is kept: the checks on an answer ask for columns that its engine has just used."""
         known, gram = self._part or (columns[:0], np.zeros((0, 0)))
@@ -244,8 +253,7 @@ class Stored(Design):
         if self.n <= width:
             return block(slice(None))
         blocks = spans(self.n, max(BLOCK // width, 4 * width))
-        tasks = spans(len(blocks), -(-len(blocks) // _TASKS))
-        return triangle_of(shared_out(lambda task: triangle_of(map(block, blocks[task])), tasks))
+        return triangle_of(shared_out(lambda task: triangle_of(map(block, task)), tasks_of(blocks)))
 
     def curvature(self, loss: Loss, point: Array, damping: float) -> Self:
         other, residual = copy.copy(self), self.response[0] - self.fitted(point[None])[0]

@@ -68,7 +68,15 @@ class Quadratic:
     def of(problem: Problem) -> Quadratic:
         """Squared loss, about 0."""
         data = problem.data
-        return Quadratic(data, np.zeros(data.m), -data.pull, data.response_size, ridge_rows(problem))
+        return Quadratic(data, np.zeros(data.m), data.slope, data.response_size, ridge_rows(problem))
+
+    @property
+    def _is_the_loss(self) -> bool:
+        """Whether its gradient is that of the data's own loss, and must come from the rows."""
+        data = self.data
+        if data is None or data.has_gram or len(self.slope) > 1:
+            return False
+        return self.slope is data.__dict__.get("slope") and data.setup.loss.quadratic and not self.origin.any()
 
     @property
     def at_origin(self) -> Array:
@@ -79,6 +87,8 @@ class Quadratic:
         data, steps, slope = self.data, points - self.origin, of_members(self.slope, members)
         if data is None or not steps.any():
             gradient = slope + np.zeros_like(points)
+        elif len(points) == 1 and self._is_the_loss:
+            gradient = data.sweep(points).gradient  # which the certificate will ask for if this point is the last
         else:
             gradient = steps @ data.gram() if data.has_gram else data.curved(steps)
             gradient += slope

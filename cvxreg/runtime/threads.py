@@ -14,6 +14,8 @@ import numpy as np
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_TASKS = 8  # fixed, so that sums are taken in the same order on any number of cores
+
 _inside = threading.local()
 _lock = threading.Lock()
 _holders: list[Any] = []
@@ -103,6 +105,25 @@ def shared_out(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Re
             if not helper.cancel():
                 helper.result()
     return [results[number] for number in range(len(items))]
+
+
+def tasks_of(items: Sequence[Item]) -> list[Sequence[Item]]:
+    return [items[span] for span in spans(len(items), -(-len(items) // _TASKS))]
+
+
+def summed(work: Callable[[Item], tuple[Any, ...]], items: Sequence[Item], *, alone: bool = False) -> tuple[Any, ...]:
+    """The sums of the arrays that `work` returns for each item, in threads unless `alone`."""
+
+    def add_up(parts: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:
+        totals = next(parts)
+        for part in parts:
+            for total, value in zip(totals, part):
+                total += value
+        return totals
+
+    if alone or len(items) == 1:
+        return add_up(map(work, items))
+    return add_up(iter(shared_out(lambda task: add_up(map(work, task)), tasks_of(items))))
 
 
 @cache

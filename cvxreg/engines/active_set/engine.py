@@ -50,6 +50,7 @@ def minimise(
     careful: bool = False,
     loss_rows: LossRows | None = None,
     likely: Array | None = None,
+    most: float = np.inf,
 ) -> tuple[Solution, Array]:
     """Minimise `smooth` plus the problem's terms. Also returns each member's least relative curvature.
 
@@ -58,7 +59,7 @@ def minimise(
     from cvxreg.engines.active_set import working_set
 
     form = Polyhedral(problem, loss_rows)
-    outcome = working_set.minimise(form, smooth, start, run, careful=careful, likely=likely)
+    outcome = working_set.minimise(form, smooth, start, run, careful, likely, most)
     solution, reports = form.solution(outcome.values, outcome.multipliers), outcome.reports
     if loss_rows is not None:
         solution.slopes = outcome.multipliers[:, form.loss_rows]
@@ -99,7 +100,7 @@ def _refined(problem: Problem, solution: Solution, careful: bool, run: Run) -> S
     return solution
 
 
-def _sample_for(problem: Problem) -> Dense | None:
+def sample_for(problem: Problem) -> Dense | None:
     """Of very tall data under an L1 penalty, whose whole Gram matrix may not be needed."""
     data, selects = problem.data, any(term.folded and term.atom.degree == 1 for term in problem.penalties)
     return data.sample if selects and problem.count == 1 and isinstance(data, Dense) and not data.has_gram else None
@@ -141,27 +142,39 @@ def _on_rough_gram(problem: Problem, run: Run) -> Solution | None:
     return None
 
 
-def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    fixed = [*coupled_ridges(problem), *(term for term in problem.terms if term.budget is not None)]
-    if problem.count > 1 and any(len(term.strength) > 1 for term in fixed):
-        return one_by_one(solve)(problem, start, run)
-    data = problem.data
-    begin = np.zeros(data.m) if start is None else resting(problem.member(0), start).points[0]
-    likely = None
-    if (sample := _sample_for(problem)) is not None:
-        likely = _scouted(problem, sample, run)
-        if likely is None and (found := _on_rough_gram(problem, run)):
-            return found
-    solution, flatness = minimise(problem, Quadratic.of(problem), begin, run, likely=likely)
-    if problem.count > 1 and 0 < len(blank := np.flatnonzero(data.response_size == 0)) < len(data.level):
-        solution.put(blank, solve(problem.take(blank), None, run))  # another target's rounding would be all they have
-    if flatness.min() < _REFINE or data.precision.max() > 1e-8:
+def _with_care(problem: Problem, solution: Solution, flatness: Array, run: Run) -> Solution:
+    if flatness.min() < _REFINE or problem.data.precision.max() > 1e-8:
         careful = needs_root(problem, flatness)
         for k in np.flatnonzero((careful | (flatness < _REFINE)) & (flatness >= 0)):
             if not run.clock.expired:
                 one = slice(k, k + 1)
                 solution.put(one, _refined(problem.take(one), solution.take(one), careful[k], run))
     return solution
+
+
+def _beginning(problem: Problem, start: Solution | None) -> Array:
+    return np.zeros(problem.data.m) if start is None else resting(problem.member(0), start).points[0]
+
+
+def while_few(problem: Problem, start: Solution | None, run: Run, most: int) -> tuple[Solution, bool]:
+    """One member, for as long as at most `most` columns are wanted; and whether that was to the end."""
+    solution, flatness = minimise(problem, Quadratic.of(problem), _beginning(problem, start), run, most=most)
+    return (_with_care(problem, solution, flatness, run), True) if flatness[0] > 0 else (solution, False)
+
+
+def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    fixed = [*coupled_ridges(problem), *(term for term in problem.terms if term.budget is not None)]
+    if problem.count > 1 and any(len(term.strength) > 1 for term in fixed):
+        return one_by_one(solve)(problem, start, run)
+    data, likely = problem.data, None
+    if (sample := sample_for(problem)) is not None:
+        likely = _scouted(problem, sample, run)
+        if likely is None and (found := _on_rough_gram(problem, run)):
+            return found
+    solution, flatness = minimise(problem, Quadratic.of(problem), _beginning(problem, start), run, likely=likely)
+    if problem.count > 1 and 0 < len(blank := np.flatnonzero(data.response_size == 0)) < len(data.level):
+        solution.put(blank, solve(problem.take(blank), None, run))  # another target's rounding would be all they have
+    return _with_care(problem, solution, flatness, run)
 
 
 ACTIVE_SET = Engine(

@@ -83,7 +83,7 @@ class _Rounds:
         self._steepest: Array | None = None  # from the last check, if no member passed it
         self._screen, self._rounding = _screen(form, smooth), 1e-14 * smooth.scale
 
-    def run(self, clock: Clock) -> Outcome:
+    def run(self, clock: Clock, most: float) -> Outcome:
         result, count = self._result, self._form.problem.count
         while self._done < count and not clock.expired:
             members = slice(self._done, min(self._done + (1 if self._many_targets else _MEMBERS_PER_CHECK), count))
@@ -100,6 +100,8 @@ class _Rounds:
             result.values[members, chosen] = found.values
             result.multipliers[members], result.reports[members] = found.multipliers, found.reports
             self._check(members, chosen, found)
+            if self._steepest is not None and np.count_nonzero(self._values) + np.sum(self._steepest > 0) > most:
+                break
         result.values[self._done :], result.reports[self._done :, layout.STATUS] = self._values, layout.STOPPED
         return result
 
@@ -159,18 +161,19 @@ class _Rounds:
 
 
 def minimise(
-    form: Polyhedral, smooth: Quadratic, start: Array, run: Run, *, careful: bool = False, likely: Array | None = None
+    form: Polyhedral, smooth: Quadratic, start: Array, run: Run, careful: bool, likely: Array | None, most: float
 ) -> Outcome:
     """Solve every member, beginning at the point `start`.
 
-    `careful` works on a root, not a Gram matrix. `likely` marks the columns to try first.
+    `careful` works on a root, not a Gram matrix. `likely` marks the columns to try first. It stops short once
+    more than `most` variables are in use or could descend.
     """
     subproblems, values = Subproblems(form, smooth, careful, run.clock), form.lift(start)
     if likely is None and form.count <= _ALL_AT_ONCE:
         return subproblems.all_at_once(values)
     if careful:
-        return _Rounds(subproblems, values, likely).run(run.clock)
+        return _Rounds(subproblems, values, likely).run(run.clock, most)
     with serial_blas():  # the kernel's products are small, and the large ones are shared out
         if likely is None and _all_at_once(form, smooth):
             return subproblems.all_at_once(values)
-        return _Rounds(subproblems, values, likely).run(run.clock)
+        return _Rounds(subproblems, values, likely).run(run.clock, most)

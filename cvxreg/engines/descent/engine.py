@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cvxreg.engines.active_set.engine import ACTIVE_SET
+from cvxreg.engines.active_set.engine import ACTIVE_SET, sample_for, while_few
 from cvxreg.engines.base import Engine, Run, resting
 from cvxreg.engines.descent.blocks import Blocks, not_separable
 from cvxreg.engines.quadratic import Quadratic
@@ -15,9 +15,17 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.threads import in_threads
 
 _LARGE_SUPPORT = 550  # from about here on, sweeps beat updating a Cholesky factor
+_OPENING = 200  # up to this many wanted columns, the active-set method ends sooner than sweeps would
 _MOST_ROWS = 50
 _MOST_SHARED = 2**23  # entries that are laid out once for a whole batch, rather than for each working set
 _CUTS = (0.0, 0.55, 0.8, 1.0)  # of a long batch; along a path the later members cost more
+
+
+def _opens_exactly(problem: Problem) -> bool:
+    """Whether it is one fit on so many dense columns that it needs a working set, which may well stay small."""
+    data = problem.data
+    alone = problem.count == 1 and problem.is_qp and problem.loss.quadratic
+    return alone and not (data.sparse or data.has_gram) and data.m**2 * data.n > 1e8 and sample_for(problem) is None
 
 
 def suits(problem: Problem) -> bool:
@@ -29,6 +37,8 @@ def suits(problem: Problem) -> bool:
     if not problem.is_qp:
         return True
     largest_support = data.m if ridged else min(data.n, data.m)
+    if _opens_exactly(problem):
+        return largest_support > 100
     return largest_support > _LARGE_SUPPORT * (1 if problem.count == 1 else 2 if ridged or data.sparse else 4)
 
 
@@ -47,6 +57,10 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     from cvxreg.engines.descent.working_set import WorkingSet
 
     data, whole = problem.data, None
+    if _opens_exactly(problem):
+        start, finished = while_few(problem, start, run, _OPENING)
+        if finished:
+            return start
     if problem.count >= 20 and not (data.sparse or len(problem.rows)) and data.n < data.m < _MOST_SHARED / data.n:
         blocks = Blocks(problem, data.response_size, 1.0)
         whole = WorkingSet(data, blocks, np.ones(blocks.count, dtype=bool), problem.count)

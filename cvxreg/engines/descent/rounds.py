@@ -135,7 +135,7 @@ class Descent:
             wanted = forces.nearness == np.inf
             moving, waking = int(wanted.sum()), int(((forces.nearness > 0) & ~wanted).sum())
             most = max(100, 2 * moving, min(waking, self.data.n) // 10)  # few at first: a sparse answer stays cheap
-            if moving >= 90 and waking > 0.7 * (len(wanted) - moving) and self.data.n > 2 * self.data.m:
+            if moving >= 25 and waking > 0.7 * (len(wanted) - moving) and self.data.n > 2 * self.data.m:
                 most = waking  # but this one looks dense
             wanted[_strongest(forces.nearness, 0.0, most)] = True
             unsettled = waking > 0.02 * moving and worst.max() > 0.01  # then accuracy would be wasted
