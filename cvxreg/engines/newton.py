@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from cvxreg.data.design import Sweep
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
@@ -15,9 +16,10 @@ from cvxreg.language.loss import Loss
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import Array
 
 _LEAST_DAMPING = 1e-10
-_BACKTRACKS = 0.5 ** np.arange(1, 9)
+_BACKTRACKS = 8
 
 
 def _can_sweep(problem: Problem) -> bool:
@@ -28,6 +30,26 @@ def _declines(problem: Problem) -> str | None:
     if problem.loss.kind != "huber" or problem.data.diagonal:
         return "it takes Huber loss only, and needs an X"
     return None if _can_sweep(problem) else active_set.not_polyhedral(problem)
+
+
+def _backtracked(
+    problem: Problem, loss: Loss, point: Array, step: Array, value: float, ends: tuple[float, float, float]
+) -> tuple[float, tuple[Array, Sweep, float] | None]:
+    """A share of the step that descends, with the point, sweep and value there, if one is found.
+
+    `ends` has the objective's slope at the start of the step, its change over it, and its slope at the end. A step
+    fails by running into kinks, so the lowest point is near where the tangents at its two ends meet.
+    """
+    (fall, change, rise), length, penalty = ends, 1.0, float(problem.penalty(point)[0])
+    for _ in range(_BACKTRACKS):
+        meeting = (rise * length - change) / (rise - fall) if rise > fall else length
+        length = min(length / 2, max(length / 30, meeting))
+        trial = point + length * step
+        sweep, penalty_there = problem.data.sweep(trial, loss=loss), float(problem.penalty(trial)[0])
+        if (change := float(sweep.value[0]) + penalty_there - value) < 0:
+            return length, (trial, sweep, value + change)
+        rise = float(np.vdot(sweep.gradient, step)) + (penalty_there - penalty) / length
+    return length, None
 
 
 def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, enough: float = 1e-22) -> Solution:
@@ -91,15 +113,13 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
             if worth > 1e-7 * scale or damping > 1e-4:
                 curvature = None
         else:
-            trials = point + _BACKTRACKS[:, None] * step
-            sweeps = data.sweep(trials, loss=loss)
-            values = sweeps.value + problem.penalty(trials)
-            if values[best := int(values.argmin())] < value:
-                point, value = trials[best : best + 1], float(values[best])
-                sweep = type(sweeps)(*(part[best : best + 1] for part in sweeps))
+            rise = float(np.vdot(there.gradient, step)) + penalty_change
+            length, shorter = _backtracked(problem, loss, point, step, value, (-promised, change, rise))
+            if shorter:
+                point, sweep, value = shorter
             elif damping == 1:
                 break  # not even the safe step descends
-            damping, curvature = min(damping * (3 if best < 3 else 100), 1.0), None
+            damping, curvature = min(damping * (3 if length > 0.1 else 100), 1.0), None
     return solution
 
 
