@@ -151,11 +151,8 @@ class Dense(Stored):
 
     def _row_spans(self) -> list[slice]:
         """Column-major rows are read in runs of one column, which must be long enough to stream."""
-        if self._values.size <= _ONE_THREAD and (self._by_column or self.n <= _MOST_SUMMED):
-            return [slice(0, self.n)]
-        if self._by_column:
-            return even_spans(self.n, max(4 * BLOCK // self.p, 256))
-        return even_spans(self.n, max(min(_ONE_THREAD // self.p, _MOST_SUMMED), 4 * BLOCK // self.p, 32))
+        length = max(min(_ONE_THREAD // self.p, _MOST_SUMMED), 4 * BLOCK // self.p, 256 if self._by_column else 32)
+        return even_spans(self.n, length)
 
     def _gram_spans(self, rows: int, width: int) -> list[slice]:
         length = max(2 * BLOCK // width, min(2 * width, rows - 1), 256)
