@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cvxreg.data.columns import Columns
 from cvxreg.data.design import Setup
-from cvxreg.data.inputs import Rows, Table
+from cvxreg.data.inputs import Rows
 from cvxreg.data.rough_gram import ERROR, RoughGram, exceeds
 from cvxreg.data.stored import Stored
-from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, Array, places_in
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out, spans, summed
@@ -59,13 +57,6 @@ class Dense(Stored):
             self._subtract, self._rest = None, self.mean if setup.centred else None
         else:
             self._subtract = self.mean
-
-    @staticmethod
-    def plain(values: Array, targets: Array | None = None) -> Dense:
-        """A matrix as it stands, with no intercept, for squared loss."""
-        table = Table(values, Columns(values.shape[1]), np.zeros(values.shape[1]))
-        targets = np.zeros((1, len(values))) if targets is None else targets
-        return Dense(Rows(table, targets, None), Setup(Loss(), intercept=False, centred=False))
 
     def _rough_centre(self) -> Array | None:
         """From a few rows: a point near the mean, exact for constant columns. None if 0 will do."""

@@ -11,10 +11,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from cvxreg.data.columns import Columns
 from cvxreg.data.design import LARGEST, SMALLEST, Design, Setup, Sweep, out_of_range, row_curvature
 from cvxreg.data.exact import exact_sum
 from cvxreg.data.factor import Factor, triangle_of
-from cvxreg.data.inputs import Rows, require_finite
+from cvxreg.data.inputs import Rows, Table, require_finite
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix, times
 from cvxreg.runtime.limits import require_memory
@@ -70,6 +71,19 @@ class Stored(Design):
                 raise out_of_range(f"Column {self.columns.name(tiny[0])!r}")
             self.sd[flat] = 0
         self._flat = flat if self.setup.centred else flat[:0]
+
+    @classmethod
+    def plain(cls, values: Any, targets: Array | None = None) -> Self:
+        """A matrix as it stands, with no intercept, for squared loss."""
+        table = Table(values, Columns(values.shape[1]), np.zeros(values.shape[1]))
+        targets = np.zeros((1, values.shape[0])) if targets is None else targets
+        return cls(Rows(table, targets, None), Setup(Loss(), intercept=False, centred=False))
+
+    def on_columns(self, columns: Array) -> Self:
+        """The same rows and targets, with these columns of X alone."""
+        values = self.table.values.tocsc()[:, columns] if self.sparse else self.table.values[:, columns]
+        table = Table(values, Columns(len(columns)), self.precision[columns])
+        return type(self)(Rows(table, self.targets, self.weights), self.setup)
 
     def _split(self, points: Array) -> tuple[Array, Array | float]:
         """What multiplies a block, and the constant that goes with it."""

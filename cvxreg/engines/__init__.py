@@ -8,7 +8,7 @@ from cvxreg.engines.descent.engine import DESCENT
 from cvxreg.engines.isotonic import ISOTONIC
 from cvxreg.engines.newton import NEWTON
 from cvxreg.engines.pricing import PRICING
-from cvxreg.engines.quantile import QUANTILE
+from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK
 from cvxreg.engines.solvers.engine import CLARABEL, ECOS, OSQP
 

@@ -17,7 +17,7 @@ from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conic.engine import CONIC
 from cvxreg.engines.descent.engine import DESCENT
 from cvxreg.engines.newton import NEWTON
-from cvxreg.engines.quantile import QUANTILE
+from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK
 from cvxreg.problem.atoms import Groups, Ridge
 from cvxreg.problem.problem import Problem, Term

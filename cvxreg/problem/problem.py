@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cvxreg.data.design import Design
+from cvxreg.data.stored import Stored
 from cvxreg.language.loss import Loss
 from cvxreg.problem.affine import Affine
 from cvxreg.problem.atoms import Atom, Custom
@@ -155,6 +156,23 @@ class Problem:
         """Puts these terms and limits on any data with the same columns. It keeps none of this problem's data."""
         parts, derived = (self.loss_weight, self.terms, self.bounds, self.rows, self.limits, self.entries), self.derived
         return lambda data: Problem(data, len(data.level), *parts, derived)
+
+    def on_columns(self, kept: Array) -> Problem:
+        """With the other coefficients at 0. Only bounds and folded terms may have those, and X must be stored."""
+        assert isinstance(self.data, Stored)
+        places, width = np.cumsum(kept) - 1, int(np.count_nonzero(kept))
+
+        def narrowed(of: Affine) -> Affine:
+            return replace(of, columns=places[of.columns], width=width)
+
+        terms = [replace(t, map=narrowed(t.map.take(kept[t.map.columns]) if t.folded else t.map)) for t in self.terms]
+        bounds = self.bounds.only(kept[self.bounds.map.columns])
+        return self.changed(
+            data=self.data.on_columns(np.flatnonzero(kept[: self.data.p])),
+            terms=tuple(terms),
+            bounds=replace(bounds, map=narrowed(bounds.map)),
+            rows=replace(self.rows, map=narrowed(self.rows.map)),
+        )
 
     def with_box(self, lower: Array, upper: Array) -> Problem:
         """With these bounds on all coefficients in place of its own."""

@@ -34,7 +34,7 @@ def _declines(problem: Problem) -> str | None:
 def _suits(problem: Problem) -> bool:
     """From a cold start, long series and very many columns take too many steps; an interior point is quicker."""
     data = problem.data
-    return data.m <= (100 if data.diagonal else max(_MOST_DENSE, min(data.n, 3000)))
+    return data.m <= (100 if data.diagonal else _MOST_DENSE if data.sparse else max(_MOST_DENSE, min(data.n, 3000)))
 
 
 class _Lagrangian:

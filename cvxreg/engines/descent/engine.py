@@ -45,8 +45,8 @@ def suits(problem: Problem) -> bool:
 def _declines(problem: Problem) -> str | None:
     if not problem.loss.quadratic:
         return "it takes squared loss only"
-    if len(problem.rows) and (problem.is_qp or problem.data.sparse or len(problem.rows) > _MOST_ROWS):
-        return f"beyond bounds it takes at most {_MOST_ROWS} linear constraints, and only with groups on a dense X"
+    if len(problem.rows) and (problem.is_qp or len(problem.rows) > _MOST_ROWS):
+        return f"beyond bounds it takes at most {_MOST_ROWS} linear constraints, and only with groups"
     return not_separable(problem)
 
 

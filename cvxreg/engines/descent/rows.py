@@ -9,8 +9,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from cvxreg.data.dense import Dense
+from cvxreg.data.design import Design
+from cvxreg.data.sparse import Sparse
 from cvxreg.engines.base import Run, resting
 from cvxreg.engines.descent.rounds import Descent
 from cvxreg.engines.quadratic import Quadratic
@@ -79,24 +82,38 @@ def _onto_rows(problem: Problem, points: Array, targets: Array, held: Array) -> 
             point[free] += move / problem.data.extent[free]
 
 
+def _stacked(data: Design, border: Array) -> Design:
+    """The data's rows above the constraints'. Sparse columns stay uncentred, so their intercept lacks `lean·x`."""
+    k = len(border)
+    if isinstance(data, Sparse):
+        top = data.by_column * np.sqrt(data.row_weights)[:, None]
+        rows = sparse.vstack([sparse.hstack([top, sparse.csc_array((data.n, k))]), border], format="csc")
+        return Sparse.plain(rows * (data.n + k) ** 0.5)
+    assert isinstance(data, Dense)
+    top = data.factor().root if data.n > 2 * data.m else data.weighted(None)
+    return Dense.plain(np.vstack([np.pad(top, ((0, 0), (0, k))), border]) * (len(top) + k) ** 0.5)
+
+
 def under_rows(problem: Problem, start: Solution | None, run: Run) -> Solution:
     data, rows, (m, k) = problem.data, problem.rows, (problem.data.m, len(problem.rows))
-    assert isinstance(data, Dense)
     entries = [row[row > 0] for row in np.abs(rows.map.dense) / data.extent]
     weights = np.array([max(_COUPLING, 3 / len(row) ** 0.5) / np.median(row) if row.size else 1.0 for row in entries])
     border = np.hstack([rows.map.dense * weights[:, None], -np.eye(k)])
-    top = data.factor().root if data.n > 2 * m else data.weighted(None)
-    stacked = Dense.plain(np.vstack([np.pad(top, ((0, 0), (0, k))), border]) * (len(top) + k) ** 0.5)
+    stacked = _stacked(data, border)
     terms = tuple(replace(term, map=replace(term.map, width=m + k)) for term in problem.terms)
     box = [side_by_side([own, ends * weights]) for own, ends in zip(problem.box, (rows.lower, rows.upper))]
     wider = problem.changed(data=stacked, terms=terms, rows=rows.only(np.zeros(k, dtype=bool))).with_box(*box)
-    smooth = Quadratic(stacked, np.zeros(m + k), np.pad(-data.pull, ((0, 0), (0, k))), data.response_size, None)
-    begin = start and Solution.at(wider, np.hstack([start.points, start.points @ border[:, :m].T]))
+    slope = np.pad(data.slope + data.slope[:, -1:] * data.lean, ((0, 0), (0, k)))
+    smooth, begin = Quadratic(stacked, np.zeros(m + k), slope, data.response_size, None), None
+    if start is not None:
+        begin = Solution.at(wider, np.hstack([start.points, start.points @ border[:, :m].T]))
+        begin.points[:, m - 1] -= start.points @ data.lean
     method = _Multipliers(wider, smooth, begin, run, border)
     if start is not None:
         method.multipliers[0] = start.rows[0] / weights
     found = method.solve(None)
     points, slacks = found.points[:, :m].copy(), found.points[:, m:]
+    points[:, -1] += points @ data.lean
     at_lower, at_upper = slacks == box[0][:, m:], slacks == box[1][:, m:]
     multipliers = (method.multipliers + found.points @ border.T) * weights * (at_lower | at_upper)
     _onto_rows(problem, points, np.where(at_lower, rows.lower, rows.upper), at_lower | at_upper)

@@ -13,7 +13,7 @@ from cvxreg.engines.active_set.engine import ACTIVE_SET
 from cvxreg.engines.base import INFEASIBLE, ROUGH, UNBOUNDED, Engine, Run, one_by_one, resting
 from cvxreg.engines.conic import engine as conic
 from cvxreg.engines.newton import NEWTON
-from cvxreg.engines.quantile import QUANTILE
+from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK
 from cvxreg.engines.snapping import snapped
 from cvxreg.problem.atoms import Custom

@@ -1,0 +1,96 @@
+"""Which problems the quantile engine takes, and its working set of columns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from cvxreg.data.stored import Stored
+from cvxreg.engines.active_set import engine as active_set
+from cvxreg.engines.base import INFEASIBLE, Engine, Run, one_by_one, resting
+from cvxreg.engines.quantile import rows
+from cvxreg.problem.problem import Problem
+from cvxreg.problem.separable import Separable
+from cvxreg.problem.solution import Solution
+from cvxreg.runtime.arrays import TINY, Array, largest
+
+_FEW = 100  # columns that are as quickly solved all at once
+_FIRST_BATCH = 40
+_NEAR = -0.2  # the `excess` from which a column is likely to be wanted
+
+
+def _optional(problem: Problem) -> Array:
+    """The columns that can be left out at 0: an L1 penalty holds them there, and only their own terms have them."""
+    costs, data = Separable.of(problem), problem.data
+    if data.m <= _FEW or data.n * data.m < 1e5 or problem.budgets or not isinstance(data, Stored):
+        return np.zeros(data.m, dtype=bool)
+    held = ((costs.weight > 0) & (costs.kink == 0) & (costs.lower <= 0) & (costs.upper >= 0)).all(axis=0)
+    for of in (problem.rows.map, *(term.map for term in problem.terms if not term.folded)):
+        held[of.columns] = False
+    held[data.p :] = False
+    return held
+
+
+def _declines(problem: Problem) -> str | None:
+    data = problem.data
+    if problem.loss.width or (data.diagonal and data.n > 500):
+        return "it takes quantile loss only, and needs an X"
+    if not rows.fit_a_tableau(data.n, np.count_nonzero(~_optional(problem))):
+        return "there are too many rows and columns for a dense tableau"
+    return active_set.not_polyhedral(problem)
+
+
+def _excess(problem: Problem, slopes: Array | None) -> Array:
+    """How far the force on each coefficient at 0 is above its penalty's, relatively, on a side that is open to it."""
+    assert slopes is not None
+    costs = Separable.of(problem)
+    force = problem.data.adjoint(slopes) - costs.tilt
+    return (np.maximum(force * (costs.upper > 0), -force * (costs.lower < 0)) / (costs.weight + TINY) - 1)[0]
+
+
+def _suits(problem: Problem) -> bool:
+    """On sparse rows, an interior point is quicker than a dense tableau of a large share of the columns."""
+    data = problem.data
+    if not data.sparse or problem.count > 1 or min(data.n, data.m) < 4 * _FEW:
+        return True
+    wanted = ~_optional(problem) | (_excess(problem, problem.loss.slope(data.response)) > 0)
+    return 3 * np.count_nonzero(wanted) < max(min(data.n, data.m), 12 * _FEW)
+
+
+def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    """From a cold start, the columns are first sought under the smoothed loss, which is far cheaper."""
+    data, optional = problem.data, _optional(problem)
+    if not optional.any():
+        return rows.solve(problem, start, run)
+    solution, rough = resting(problem, start), start is None
+    known = start is not None and start.slopes is not None and start.slopes.any()
+    slopes = start.slopes if start and known else problem.loss.slope(data.response - data.fitted(solution.points))
+    chosen, excess = ~optional | (solution.points[0] != 0), _excess(problem, slopes)
+    while not run.clock.expired:
+        batch = max(_FIRST_BATCH, np.count_nonzero(solution.points))
+        if 2 * batch > data.n and rows.fit_a_tableau(data.n, data.m):  # the fit will be all but perfect
+            return rows.solve(problem, solution, run)
+        chosen[largest(np.where(chosen, -np.inf, excess), batch, _NEAR)] = True
+        chosen[0] |= not chosen[: data.p].any()
+        if not rows.fit_a_tableau(data.n, np.count_nonzero(chosen)):
+            break
+        part = problem.on_columns(chosen)
+        found = (rows.approach if rough else rows.solve)(part, Solution.at(part, solution.points[:, chosen]), run)
+        solution = replace(found, points=np.zeros((1, data.m)))
+        solution.points[:, chosen], excess = found.points, _excess(problem, found.slopes)
+        wrong = np.count_nonzero(excess[~chosen] > 1e-13)
+        if INFEASIBLE in run.notes or not (rough or wrong):
+            break
+        if rough and 4 * wrong < _FIRST_BATCH:
+            rough, chosen = False, ~optional | (solution.points[0] != 0)
+    return solution
+
+
+QUANTILE = Engine(
+    "quantile",
+    "Newton steps on a smoothed loss, then an exact solve on the rows in doubt",
+    one_by_one(_solve),
+    _declines,
+    _suits,
+)
