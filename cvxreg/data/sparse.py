@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvxreg.data.design import Setup
+from cvxreg.data.design import Setup, Sweep
 from cvxreg.data.inputs import Rows
 from cvxreg.data.stored import Stored
-from cvxreg.runtime.arrays import BLOCK, Array
+from cvxreg.language.loss import Loss
+from cvxreg.runtime.arrays import BLOCK, Array, of_members
 from cvxreg.runtime.caching import cached_property
-from cvxreg.runtime.threads import spans
+from cvxreg.runtime.threads import even_spans, shared_out, spans
 
 _NEARLY_DENSE = 0.15  # with more of their entries filled, columns multiply faster written out
 
@@ -53,6 +54,20 @@ class Sparse(Stored):
 
     def _spans(self, points: int = 1) -> list[slice]:
         return [slice(None)]
+
+    def _groups(self, points: Array) -> list[slice]:
+        """Of the points. SciPy's product is quickest for about ten at once, and threads can share the groups."""
+        return even_spans(len(points), 6 if len(points) <= 12 else 12) if self._values.nnz > BLOCK else [slice(None)]
+
+    def curved(self, points: Array) -> Array:
+        return np.concatenate(shared_out(lambda group: Stored.curved(self, points[group]), self._groups(points)))
+
+    def _swept(self, points: Array, response: Array, slopes: Array | None, loss: Loss) -> Sweep:
+        def work(group: slice) -> Sweep:
+            own = None if slopes is None else slopes[group]
+            return Stored._swept(self, points[group], of_members(response, group), own, loss)
+
+        return Sweep(*map(np.concatenate, zip(*shared_out(work, self._groups(points)))))
 
     @cached_property
     def lean(self) -> Array:

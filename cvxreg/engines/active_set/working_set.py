@@ -91,6 +91,8 @@ class _Rounds:
                 first = slice(self._done, self._done + 1)
                 self._gradient = self._gradients(self._values[None], first)
             chosen = self._choose(members, self._gradient)
+            if len(chosen) > 2 * most:  # as under bounds about 0, where every variable starts in use
+                break
             if self._form.count <= _MOST_AT_ONCE and self._subproblems.curvature.is_cheaper_whole(len(chosen)):
                 result.put(slice(self._done, count), self._subproblems.all_at_once(self._values, self._done))
                 return result

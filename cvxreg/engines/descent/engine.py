@@ -24,8 +24,10 @@ _CUTS = (0.0, 0.55, 0.8, 1.0)  # of a long batch; along a path the later members
 def _opens_exactly(problem: Problem) -> bool:
     """Whether it is one fit on so many dense columns that it needs a working set, which may well stay small."""
     data = problem.data
-    alone = problem.count == 1 and problem.is_qp and problem.loss.quadratic
-    return alone and not (data.sparse or data.has_gram) and data.m**2 * data.n > 1e8 and sample_for(problem) is None
+    if problem.count > 1 or min(data.n, data.m) <= 100 or data.m**2 * data.n <= 1e8 or data.sparse or data.has_gram:
+        return False
+    selective = len(problem.bounds) > 0 or any(term.atom.degree == 1 for term in problem.terms)
+    return selective and problem.is_qp and problem.loss.quadratic and sample_for(problem) is None
 
 
 def suits(problem: Problem) -> bool:
@@ -34,11 +36,9 @@ def suits(problem: Problem) -> bool:
     if len(problem.rows):  # the conic engine is as quick for one small fit, and quicker on columns in mixed units
         alike = data.extent[: data.p].max() < 1e3 * data.extent[: data.p].min()
         return data.m > 600 or (alike and (data.m > 60 or problem.count > 1))
-    if not problem.is_qp:
+    if not problem.is_qp or _opens_exactly(problem):
         return True
     largest_support = data.m if ridged else min(data.n, data.m)
-    if _opens_exactly(problem):
-        return largest_support > 100
     return largest_support > _LARGE_SUPPORT * (1 if problem.count == 1 else 2 if ridged or data.sparse else 4)
 
 

@@ -36,7 +36,7 @@ def _declines(problem: Problem) -> str | None:
     data = problem.data
     if problem.loss.width or (data.diagonal and data.n > 500):
         return "it takes quantile loss only, and needs an X"
-    if not rows.fit_a_tableau(data.n, np.count_nonzero(~_optional(problem))):
+    if not rows.fit_a_tableau(data.n, int(np.sum(~_optional(problem)))):
         return "there are too many rows and columns for a dense tableau"
     return active_set.not_polyhedral(problem)
 
@@ -55,7 +55,7 @@ def _suits(problem: Problem) -> bool:
     if not data.sparse or problem.count > 1 or min(data.n, data.m) < 4 * _FEW:
         return True
     wanted = ~_optional(problem) | (_excess(problem, problem.loss.slope(data.response)) > 0)
-    return 3 * np.count_nonzero(wanted) < max(min(data.n, data.m), 12 * _FEW)
+    return 3 * int(wanted.sum()) < max(min(data.n, data.m), 12 * _FEW)
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
@@ -68,12 +68,12 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     slopes = start.slopes if start and known else problem.loss.slope(data.response - data.fitted(solution.points))
     chosen, excess = ~optional | (solution.points[0] != 0), _excess(problem, slopes)
     while not run.clock.expired:
-        batch = max(_FIRST_BATCH, np.count_nonzero(solution.points))
+        batch = max(_FIRST_BATCH, int(np.count_nonzero(solution.points)))
         if 2 * batch > data.n and rows.fit_a_tableau(data.n, data.m):  # the fit will be all but perfect
             return rows.solve(problem, solution, run)
         chosen[largest(np.where(chosen, -np.inf, excess), batch, _NEAR)] = True
         chosen[0] |= not chosen[: data.p].any()
-        if not rows.fit_a_tableau(data.n, np.count_nonzero(chosen)):
+        if not rows.fit_a_tableau(data.n, int(chosen.sum())):
             break
         part = problem.on_columns(chosen)
         found = (rows.approach if rough else rows.solve)(part, Solution.at(part, solution.points[:, chosen]), run)

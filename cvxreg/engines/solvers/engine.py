@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -89,7 +90,9 @@ def _run_solver(solver: str, writer: Writer, settings: list[dict[str, Any]], run
         if run.clock.remaining < np.inf and solver != "ecos":
             options = options | {"time_limit": max(run.clock.remaining, 1e-3)}
         try:
-            status, found = run.clock.watch(partial(writer.solve, options), abandon=True)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", message=r"(?s).*(inaccurate|infeasible or unbounded|too many)")
+                status, found = run.clock.watch(partial(writer.solve, options), abandon=True)
         except TimeoutError:
             break
         if "infeasible" in status or "unbounded" in status:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
@@ -91,12 +90,10 @@ class AsOneProblem(Writer):
 
     def solve(self, options: dict[str, Any]) -> tuple[str, Array | None]:
         problem = cp.Problem(cp.Minimize(self._sums[None]), self._constraints)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=r"(?s).*(inaccurate|infeasible or unbounded|too many)")
-            try:
-                problem.solve(solver=self._solver, warm_start=False, **options)
-            except cp.SolverError:
-                return cp.SOLVER_ERROR, None
+        try:
+            problem.solve(solver=self._solver, warm_start=False, **options)
+        except cp.SolverError:
+            return cp.SOLVER_ERROR, None
         values = [variable.value for variable in problem.variables()]
         if any(value is None or not np.isfinite(value).all() for value in values):
             return problem.status, None
