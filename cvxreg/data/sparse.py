@@ -49,6 +49,11 @@ class Sparse(Stored):
         self._own_weights = self.weights
         self._values, self._rest = values, rest if setup.centred else None
 
+    @property
+    def fill(self) -> float:
+        """The share of the entries that are stored."""
+        return self._values.nnz / (self.n * self.p)
+
     def _block(self, rows: slice) -> Any:
         return self._values
 

@@ -16,7 +16,7 @@ from cvxreg.language.loss import Loss
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import EPS, Array
 
 _LEAST_DAMPING = 1e-10
 _BACKTRACKS = 8
@@ -106,6 +106,8 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
             abs(promised) <= max(enough, 1e-13) * max(scale, abs(trial_value)) or not step.any()
         ):
             break
+        if np.abs(step * data.size).max() <= 8 * EPS * np.abs(point * data.size).max() and damping < 1e-4:
+            break  # under a narrow band, the rounding of the residuals outweighs what is left to gain
         if change <= 0 or worth <= 1e-14 * scale:
             good = change <= -0.25 * promised or worth <= 1e-14 * scale
             point, sweep, value = trial, there, trial_value

@@ -6,16 +6,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from cvxreg.data.sparse import Sparse
 from cvxreg.data.stored import Stored
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.base import INFEASIBLE, Engine, Run, one_by_one, resting
 from cvxreg.engines.quantile import rows
+from cvxreg.engines.quantile.smoothed import approach
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import TINY, Array, largest
 
-_FEW = 100  # columns that are as quickly solved all at once
+_FEW = 240  # columns that are as quickly solved all at once
+_MANY = 400  # columns in use that make pivots dear
 _FIRST_BATCH = 40
 _NEAR = -0.2  # the `excess` from which a column is likely to be wanted
 
@@ -52,10 +55,10 @@ def _excess(problem: Problem, slopes: Array | None) -> Array:
 def _suits(problem: Problem) -> bool:
     """On sparse rows, an interior point is quicker than a dense tableau of a large share of the columns."""
     data = problem.data
-    if not data.sparse or problem.count > 1 or min(data.n, data.m) < 4 * _FEW:
+    if not isinstance(data, Sparse) or problem.count > 1 or min(data.n, data.m) < _MANY or data.fill > 0.02:
         return True
     wanted = ~_optional(problem) | (_excess(problem, problem.loss.slope(data.response)) > 0)
-    return 3 * int(wanted.sum()) < max(min(data.n, data.m), 12 * _FEW)
+    return int(wanted.sum()) < max(min(data.n, data.m) / 3, _MANY)
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
@@ -76,13 +79,14 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
         if not rows.fit_a_tableau(data.n, int(chosen.sum())):
             break
         part = problem.on_columns(chosen)
-        found = (rows.approach if rough else rows.solve)(part, Solution.at(part, solution.points[:, chosen]), run)
+        begin = Solution.at(part, solution.points[:, chosen])
+        found, exact = approach(part, begin, run) if rough else (rows.solve(part, begin, run), True)
         solution = replace(found, points=np.zeros((1, data.m)))
         solution.points[:, chosen], excess = found.points, _excess(problem, found.slopes)
         wrong = np.count_nonzero(excess[~chosen] > 1e-13)
-        if INFEASIBLE in run.notes or not (rough or wrong):
+        if INFEASIBLE in run.notes or (exact and not wrong):
             break
-        if rough and 4 * wrong < _FIRST_BATCH:
+        if not exact and 4 * wrong < _FIRST_BATCH:
             rough, chosen = False, ~optional | (solution.points[0] != 0)
     return solution
 

@@ -6,66 +6,35 @@ The other rows enter as one linear term. If none of them changes sign, the answe
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from cvxreg.engines import newton
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.active_set.polyhedral import LossRows
 from cvxreg.engines.base import Run, resting
 from cvxreg.engines.quadratic import Quadratic, ridge_rows
+from cvxreg.engines.quantile.smoothed import approach, in_use, residuals, rows_in_doubt, stalls_pivots
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
 
 
-def _rows_in_doubt(columns: int) -> int:
-    return 150 + 3 * columns
-
-
-def _used(points: Array) -> int:
-    """About how many coefficients an answer near this point has in use."""
-    return min(points.size, max(int(1.2 * np.count_nonzero(points)), 50))
-
-
 def fit_a_tableau(rows: int, columns: int) -> bool:
-    return min(rows, 4 * _rows_in_doubt(columns)) * columns <= active_set.MOST_TABLEAU  # their number may double twice
-
-
-def _residuals(problem: Problem, points: Array) -> Array:
-    return (problem.data.response - problem.data.fitted(points))[0]
-
-
-def approach(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    """Round the kink over a band that holds a shrinking share of the residuals. The slopes are that loss's."""
-    data, loss, solution = problem.data, problem.loss, resting(problem, start)
-    if start is None:  # least squares on targets clipped to their bulk is a good first guess
-        clipped = np.clip(data.response, *np.quantile(data.response[0, :: max(data.n // 5000, 1)], [0.02, 0.98]))
-        solution.points = data.factor().solve(data.adjoint(clipped))
-        if data.setup.centred:
-            solution.points[0, -1] += loss.centre(_residuals(problem, solution.points), data.weights)
-    used, residual = _used(solution.points), _residuals(problem, resting(problem, solution).points)
-    last = _rows_in_doubt(used) / data.n
-    final = min(max(min(2 * last, 0.12), 0.8 * used / data.n), 0.5)  # each coefficient in use fits a row exactly
-    for share in [0.15, final] if start is None and last < 0.03 else [final]:
-        width = 2 * float(np.quantile(np.abs(residual[:: max(data.n // 5000, 1)]), share))
-        if width > 1e-9 * data.spread[0]:
-            loss = replace(loss, width=width)
-            solution = newton.minimise(problem, loss, solution, run, enough=share * data.m / data.n)
-            residual = _residuals(problem, solution.points)
-    return replace(resting(problem, solution), slopes=loss.slope(residual)[None])
+    return min(rows, 4 * rows_in_doubt(columns)) * columns <= active_set.MOST_TABLEAU  # their number may double twice
 
 
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    data = problem.data
-    far = data.n > 2 * _rows_in_doubt(data.m) or (start is None and data.n > 2 * data.m > 80)
-    return _exactly(problem, approach(problem, start, run) if far else resting(problem, start), run)
+    data, solution = problem.data, resting(problem, start)
+    far = data.n > 2 * rows_in_doubt(data.m) or (start is None and data.n > 2 * data.m > 80)
+    if not far:
+        fitted_exactly = np.abs(residuals(problem, solution.points)) <= 1e-12 * data.spread[0]
+        far = stalls_pivots(int(fitted_exactly.sum()), solution.points)
+    solution, exact = approach(problem, start, run) if far else (solution, False)
+    return solution if exact else _exactly(problem, solution, run)
 
 
 def _exactly(problem: Problem, start: Solution, run: Run) -> Solution:
     data, loss, point = problem.data, problem.loss, start.points
-    wanted, weights, residual = _rows_in_doubt(_used(point)), data.row_weights, _residuals(problem, point)
+    wanted, weights, residual = rows_in_doubt(in_use(point)), data.row_weights, residuals(problem, point)
     while not run.clock.expired:
         distances = np.where(weights > 0, np.abs(residual), np.inf)
         doubtful = np.argpartition(distances, wanted)[:wanted] if data.n > 1.2 * wanted else np.arange(data.n)
@@ -82,7 +51,7 @@ def _exactly(problem: Problem, start: Solution, run: Run) -> Solution:
         )
         solution, flatness = active_set.minimise(problem, smooth, point[0], run, loss_rows=rows)
         assert solution.slopes is not None
-        reached = _residuals(problem, solution.points)
+        reached = residuals(problem, solution.points)
         flipped = (reached * slopes * weights < -1e-15 * data.spread[0] * weights).any()
         slopes[doubtful] = -solution.slopes[0] / share
         solution.slopes = slopes[None]
