@@ -84,7 +84,7 @@ class _Rounds:
         self._screen, self._rounding = _screen(form, smooth), 1e-14 * smooth.scale
 
     def run(self, clock: Clock, most: float) -> Outcome:
-        result, count = self._result, self._form.problem.count
+        result, count, foreseen = self._result, self._form.problem.count, 0
         while self._done < count and not clock.expired:
             members = slice(self._done, min(self._done + (1 if self._many_targets else _MEMBERS_PER_CHECK), count))
             if self._gradient is None:
@@ -93,7 +93,9 @@ class _Rounds:
             chosen = self._choose(members, self._gradient)
             if len(chosen) > 2 * most:  # as under bounds about 0, where every variable starts in use
                 break
-            if self._form.count <= _MOST_AT_ONCE and self._subproblems.curvature.is_cheaper_whole(len(chosen)):
+            if self._form.count <= _MOST_AT_ONCE and self._subproblems.curvature.is_cheaper_whole(
+                max(len(chosen), foreseen)
+            ):
                 result.put(slice(self._done, count), self._subproblems.all_at_once(self._values, self._done))
                 return result
             about = (self._smooth.origin, self._smooth.at_origin) if self._screen else (self._values, self._gradient)
@@ -102,8 +104,11 @@ class _Rounds:
             result.values[members, chosen] = found.values
             result.multipliers[members], result.reports[members] = found.multipliers, found.reports
             self._check(members, chosen, found)
-            if self._steepest is not None and np.count_nonzero(self._values) + np.sum(self._steepest > 0) > most:
-                break
+            if self._steepest is not None:
+                used, waking = int(np.count_nonzero(self._values)), int(np.sum(self._steepest > 0))
+                if used + waking > most:
+                    break
+                foreseen = min(waking, 8 * used) if used > 0.95 * len(chosen) else 0  # a full set will go on growing
         result.values[self._done :], result.reports[self._done :, layout.STATUS] = self._values, layout.STOPPED
         return result
 
