@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cvxreg as cr
+from cvxreg.data import rough_gram
 from cvxreg.data.opening import open_design
 
 FORMS = {
@@ -84,3 +86,47 @@ def test_wide_summaries_add():
     X, y = r.normal(size=(600, 40)) + np.arange(600)[:, None] / 50, r.normal(size=600)
     whole = sum(cr.Moments.of(X[rows], y[rows]) for rows in np.split(np.arange(600), [200, 400, 590]))
     assert_allclose(cr.Model().fit(whole).coef, np.linalg.lstsq(X - X.mean(axis=0), y, rcond=None)[0], atol=1e-12)
+
+
+@pytest.mark.parametrize("form", ["C", "F", "float32"])
+@pytest.mark.parametrize("rows", [20_001, 20_002, 20_003, 20_004])
+def test_a_sweep_under_huber_loss(form, rows):
+    r = np.random.default_rng(0)
+    X, y, point = r.integers(-9, 10, (rows, 9)), r.normal(size=rows), r.normal(size=(1, 10)) / 10
+    data = open_design(cr.Model(cr.huber(0.7)), FORMS[form](X * 1.0), y, None)
+    Z = np.column_stack([X - X.mean(axis=0), np.ones(rows)])
+    residuals, sweep = data.response[0] - Z @ point[0], data.sweep(point)
+    slopes = np.clip(residuals, -0.7, 0.7)
+    assert_allclose(sweep.value, special.huber(0.7, residuals).mean(), rtol=1e-12)
+    assert_allclose(sweep.gradient[0], -slopes @ Z / rows, atol=1e-12)
+    assert_allclose(sweep.slope_size, np.sqrt(np.mean(slopes**2)), rtol=1e-12)
+
+
+def test_a_kept_sweep_answers_only_its_own_question():
+    r = np.random.default_rng(0)
+    X, y, point, huber = r.normal(size=(50, 3)), r.normal(size=50), r.normal(size=(1, 3)), cr.Model(cr.huber(0.1)).loss
+    data = open_design(cr.Model(intercept=False), X, y, None)
+
+    def gradient(slopes):
+        return -slopes[None] @ X / 50
+
+    residuals = y - X @ point[0]
+    data.sweep(point).gradient[:] = 0
+    assert_allclose(data.sweep(point).gradient, gradient(residuals))
+    assert_allclose(data.with_targets(2 * y[None]).sweep(point).gradient, gradient(residuals + y))
+    assert_allclose(data.with_loss(huber).sweep(point).gradient, gradient(np.clip(residuals, -0.1, 0.1)))
+    assert_allclose(
+        data.curvature(huber, point[0], 0).sweep(point).gradient, gradient(residuals * (abs(residuals) < 0.1))
+    )
+    point[:] = 0
+    assert_allclose(data.sweep(point).gradient, gradient(y))
+
+
+@pytest.mark.parametrize("form", ["C", "F"])
+def test_a_rough_gram_matrix_as_its_columns_come_and_go(form):
+    r = np.random.default_rng(0)
+    X = (r.normal(size=(2500, 300)) + r.normal(size=(2500, 1)) + 50) * np.geomspace(1e-20, 1e20, 300)
+    data, expected = open_design(cr.Model(), FORMS[form](X), X[:, 0], None), np.eye(301)
+    expected[:300, :300], order = np.corrcoef(X.T), r.permutation(301)
+    for columns in (order[:40], order[20:130], order[5:9], order[125:135], order[:290], np.arange(301), order):
+        assert_allclose(data.rough_gram(columns), expected[np.ix_(columns, columns)], atol=rough_gram.ERROR / 2)

@@ -128,3 +128,19 @@ def test_a_homogeneous_custom_term_in_any_units(xy, function, power, unit):
     plain = cr.Model(cr.squared() + 0.1 * cr.custom(function, w)).to_cvxpy(X, y).solve(solver=cp.CLARABEL)
     fit = cr.Model(cr.squared() + 0.1 * unit ** (2 - power) * cr.custom(function, w)).fit(X, y * unit)
     assert fit.objective == pytest.approx(plain * unit**2, rel=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["auto", ECOS])
+def test_constants_in_a_custom_term_count(xy, solver):
+    """‖w − 1‖² + 3 <= 5 is a ball of radius √2, and a term that ignores its argument only adds to the objective."""
+    rule = cr.custom(lambda v: cp.sum_squares(v - 1) + 3, w) <= 5
+    fit = cr.Model(cr.squared() + cr.custom(lambda v: cp.Constant(2.0), w), rule).fit(*xy, engine=solver, tol=1e-7)
+    twin = cr.Model(constraints=cr.norm2(w - 1) <= 2**0.5).fit(*xy)
+    assert fit.objective == pytest.approx(twin.objective + 2, rel=1e-7)
+
+
+def test_one_compilation_serves_the_solve_and_the_certificate(xy, monkeypatch):
+    compiled, compile_it = [], cp.Problem.get_problem_data
+    monkeypatch.setattr(cp.Problem, "get_problem_data", lambda *a, **k: compiled.append(1) or compile_it(*a, **k))
+    cr.Model(cr.squared() + 0.1 * cr.custom(lambda v: cp.sum(cp.huber(v, 0.1)), w), w >= -1).fit(*xy)
+    assert len(compiled) == 1

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize
+from scipy import optimize, sparse
 
 import cvxreg as cr
 from cvxreg import w
@@ -88,3 +88,15 @@ def test_constraints_that_cannot_hold():
 def test_constraints_hold_to_rounding_at_any_tol(tol, seed):
     fit = cr.Model(cr.squared() + 0.1 * PENALTY, [w.sum() == 1, w.between(0, 0.1)]).fit(*data(100, 120, seed), tol=tol)
     assert fit.coef.sum() == pytest.approx(1, abs=1e-13)
+
+
+@pytest.mark.parametrize("name", ["zero sum", "inequalities", "intercept"])
+def test_sparse_columns_with_large_means(name):
+    (X, y), grid, weights = data(150, 120), np.geomspace(1, 0.03, 4), np.arange(150) % 3
+    X = np.maximum(X - 0.5, 0)
+    X[:, 7] += 100
+    model = cr.Model(cr.squared() + LAM * PENALTY, RULES[name])
+    path = model.path(sparse.csr_array(X), y, grid, sample_weight=weights, engine="descent")
+    assert_allclose(path.objective, [by_clarabel(fit.model, X, y, sample_weight=weights) for fit in path], rtol=1e-7)
+    again = path[3].model.fit(sparse.csr_array(X), y, sample_weight=weights, start=path[2], engine="descent")
+    assert_allclose(again.coef, path.coef[3], atol=1e-6)

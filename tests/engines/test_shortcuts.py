@@ -8,8 +8,10 @@ from sklearn import linear_model as sk
 
 import cvxreg as cr
 from cvxreg import w
+from cvxreg.data.dense import Dense
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.active_set.polyhedral import Polyhedral
+from cvxreg.engines.descent.rounds import Descent
 from tests.support.peers import by_clarabel, data
 
 LAM = cr.Param("lam")
@@ -202,7 +204,7 @@ def test_smoothing_is_the_normal_equations(order, case):
 
 def test_copied_columns_are_reported_after_sweeps_on_a_rough_gram_matrix():
     X, y = data(3000, 600)
-    model = cr.Model(cr.squared() + 0.03 * cr.l1(w))
+    model = cr.Model(cr.squared() + 0.015 * cr.l1(w))
     assert model.fit(X, y, engine="descent").not_unique == ()
     X[:, 20] = X[:, 0]
     assert model.fit(X, y, engine="descent").not_unique == ("x0", "x20")
@@ -213,3 +215,36 @@ def test_rounding_in_the_sweeps_does_not_wake_a_copied_column():
     X[:, 1] = X[:, 0]
     coef = cr.Model(cr.squared() + 0.02 * cr.l1(w)).fit(X, y, engine="descent").coef
     assert not 0 < abs(coef[1]) < 1e-4
+
+
+@pytest.mark.parametrize("shape", [(150, 1500), (1200, 400)])
+@pytest.mark.parametrize(("strength", "swept"), [(0.4, False), (0.005, True)])
+def test_one_lasso_turns_to_sweeps_only_if_it_wants_many_columns(shape, strength, swept, monkeypatch):
+    calls, by_sweeps = [], Descent.solve
+    monkeypatch.setattr(Descent, "solve", lambda *given: calls.append(1) or by_sweeps(*given))
+    X, y = data(*shape)
+    fit = cr.Model(cr.squared() + strength * cr.l1(w)).fit(X, y)
+    expected = sk.LassoLars(strength, max_iter=10**4).fit(X, y).coef_
+    assert_allclose(fit.coef, expected, atol=1e-8)
+    assert (fit.engine, bool(calls), fit.not_unique) == ("descent", swept, ())
+
+
+def test_wide_bounds_form_no_gram_matrix_of_all_columns(monkeypatch):
+    widths, gram_of = [0], Dense._gram_of
+    monkeypatch.setattr(Dense, "_gram_of", lambda *given: widths.append(len(gram := gram_of(*given))) or gram)
+    X, y = data(120, 3000)
+    fit = cr.Model(constraints=w.between(-0.3, 0.3)).fit(X, y)
+    assert_allclose(fit.predict(X), y, atol=1e-8)
+    assert max(widths) < 1000
+
+
+def test_a_sparse_path_whose_points_are_swept_in_groups():
+    r = np.random.default_rng(0)
+    X = sparse.random_array((6000, 1200), density=0.02, random_state=r, format="csr")
+    y, grid = X[:, :20] @ r.normal(size=20) + 0.1 * r.normal(size=6000), np.geomspace(5e-3, 5e-4, 29)
+    path = cr.Model(cr.squared() + LAM * cr.l1(w)).path(X, y, grid)
+    for k in (0, 9, 28):
+        assert_allclose(path.coef[k], sk.Lasso(grid[k], tol=1e-13).fit(X, y).coef_, atol=1e-9)
+        assert path.objective[k] == pytest.approx(
+            np.mean((y - path[k].predict(X)) ** 2) / 2 + grid[k] * abs(path.coef[k]).sum(), rel=1e-12
+        )

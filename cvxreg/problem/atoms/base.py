@@ -39,17 +39,17 @@ class Atom:
         raise NotImplementedError
 
     @cached_property
-    def _cone_forms(self) -> dict[bool, ConeForm]:
+    def _cone_forms(self) -> dict[tuple[int, bool], ConeForm]:
         return {}
 
     def cone_form(self, count: int, linear: bool = False) -> ConeForm:
         """`cvxpy`, compiled once; see `ConeForm.of`."""
         from cvxreg.problem.cones import ConeForm
 
-        linear = linear and bool(len(self.cone_form(count).P.values))
-        if linear not in self._cone_forms:
-            self._cone_forms[linear] = ConeForm.of(self.cvxpy, count, linear)
-        return self._cone_forms[linear]
+        key = count, linear and len(self.cone_form(count).P.values) > 0  # a form with no P is linear already
+        if key not in self._cone_forms:
+            self._cone_forms[key] = ConeForm.of(self.cvxpy, *key)
+        return self._cone_forms[key]
 
     def admissible(self, v: Array, strength: Array) -> Array:
         """For the certificate: `v`, scaled back until it is a slope that `strength·g` has somewhere."""
