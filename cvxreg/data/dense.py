@@ -218,8 +218,7 @@ class Dense(Stored):
         if known is not None and (gram := known.of(columns, self.m)) is not None:
             return gram
         if known is None or known.kept is None or len(known.columns) > 2 * len(columns):
-            height = max(2 * BLOCK // len(columns), 2 * len(columns), 1024)
-            known = RoughGram.empty(even_spans(self.n, min(height, self.n - 1) if self.n > 900 else self.n))
+            known = RoughGram.empty(self.n, len(columns))
 
         def read(new: Array, rows: slice) -> Array:
             whole = len(new) == self.m and (np.diff(new) > 0).all()

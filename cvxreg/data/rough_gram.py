@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from cvxreg.runtime.arrays import Array, places_in, submatrix
-from cvxreg.runtime.threads import summed
+from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix
+from cvxreg.runtime.threads import even_spans, summed
 
 ERROR = 1e-5  # allowed in each entry; dummies and nearly parallel columns err by up to about 4e-6
 _MOST_KEPT = 2**24  # entries of the columns
@@ -29,10 +29,12 @@ class RoughGram:
     kept: dict[int, list[Array]] | None  # by each block's first row: its columns, in the pieces that they came in
 
     @staticmethod
-    def empty(blocks: list[slice]) -> RoughGram:
-        return RoughGram(
-            np.zeros(0, np.intp), np.zeros((0, 0), np.float32), blocks, {rows.start: [] for rows in blocks}
-        )
+    def empty(height: int, expected: int) -> RoughGram:
+        """For about `expected` columns. Blocks are short, which bounds the rounding of their sums."""
+        length = max(min(2 * BLOCK // expected, 4096), 2 * expected, 1024)
+        blocks = even_spans(height, min(length, height - 1) if height > 900 else height)
+        kept: dict[int, list[Array]] = {rows.start: [] for rows in blocks}
+        return RoughGram(np.zeros(0, np.intp), np.zeros((0, 0), np.float32), blocks, kept)
 
     def of(self, columns: Array, width: int) -> Array | None:
         """Their Gram matrix, which the caller must not change, if they are all here."""

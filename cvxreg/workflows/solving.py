@@ -93,6 +93,7 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
     engines, tol = engines_for(problem, options.engine), options.tol
     first = next(engines)
     infeasible, pending, best, examined = contradictory(problem), np.arange(problem.count), None, False
+    may_be_unbounded = problem.has_custom and problem.count == 1
     if infeasible.any():
         idle = resting(problem, None)
         best = Solved(idle, certify(problem, idle, tol), np.full(problem.count, first.name, dtype=object), infeasible)
@@ -124,8 +125,10 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
                 f"the time limit of {options.time_limit:g} s ran out" if options.time_limit else "it was stopped"
             )
             break
-        if problem.has_custom and problem.count == 1:
+        if may_be_unbounded and (UNBOUNDED in run.notes or not verdicts.stationarity[0] <= tol**0.5):
             _refuse_unbounded(problem, engine, UNBOUNDED in run.notes, options)
+    if may_be_unbounded and pending.size and not options.clock.expired:  # a faint slope looks like a near miss
+        _refuse_unbounded(problem, first, False, options)
     assert best is not None
     return best
 

@@ -44,6 +44,9 @@ class Block:
     def respond(self, z: Array) -> Response:
         raise NotImplementedError
 
+    def force(self, z: Array) -> Array:
+        return self.respond(z).force
+
     def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
         """(map, which rows, their values) for rows that sit on a kink or a bound."""
         return []
@@ -55,7 +58,7 @@ def natural_stiffness(of: Affine, stiffness: Array) -> Array:
 
 
 def _response(step: Step, sigma: Array) -> Response:
-    bends = step.bends
+    bends = step.bends and step.bends()
     if bends is not None:
         bends.data *= np.sqrt(sigma[bends.indices])
     return Response(step.multiplier, sigma * step.slope, bends)
@@ -108,13 +111,18 @@ class Penalty(Block):
 
     def respond(self, z: Array) -> Response:
         if self.smooth:
-            return Response(self.strength * z, np.full(len(z), self.strength))
+            return Response(self.force(z), np.full(len(z), self.strength))
         return _response(self.term.atom.step(self.v + self.sigma * z, self.sigma, self.strength), self.sigma)
+
+    def force(self, z: Array) -> Array:
+        if self.smooth:
+            return self.strength * z
+        return self.term.atom.step(self.v + self.sigma * z, self.sigma, self.strength).multiplier
 
     def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
         if self.smooth:
             return []
-        return [(self.term.map, self.respond(z).force == self.v + self.sigma * z, -self.offset)]
+        return [(self.term.map, self.force(z) == self.v + self.sigma * z, -self.offset)]
 
 
 class Tangent(Block):
@@ -171,23 +179,28 @@ class BudgetBlock(Block):
             lambda price: self._overspent(t, price), low, high, xtol=1e-300, rtol=1e-15, maxiter=200, disp=False
         )
 
+    def _priced_steps(self, z: Array) -> list[Step]:
+        """At the price that keeps the limit; none if the limit does not bind."""
+        self.price = self._price(t := self.v + self.sigma * z)
+        return self._steps(t, self.price) if self.price else []
+
+    def force(self, z: Array) -> Array:
+        return np.concatenate([step.multiplier for step in self._priced_steps(z)] or [np.zeros(len(z))])
+
     def respond(self, z: Array) -> Response:
-        t = self.v + self.sigma * z
-        self.price = price = self._price(t)
-        if price == 0:
+        if not (steps := self._priced_steps(z)):
             return Response(np.zeros(len(z)), np.zeros(len(z)))
-        steps = self._steps(t, price)
-        bends = [sparse.csc_array((len(step.slope), 0)) if step.bends is None else step.bends for step in steps]
-        joined = sparse.csc_array(bends[0] if len(bends) == 1 else sparse.block_diag(bends))
+        bends = [sparse.csc_array((len(step.slope), 0)) if step.bends is None else step.bends() for step in steps]
+        joined = bends[0] if len(bends) == 1 else sparse.csc_array(sparse.block_diag(bends))
         force, slope = (np.concatenate(parts) for parts in list(zip(*steps))[:2])
-        response = _response(Step(force, slope, joined if joined.nnz else None), self.sigma)
+        response = _response(Step(force, slope, (lambda: joined) if joined.nnz else None), self.sigma)
         # The price moves with z to keep the limit; `lean` is the force's derivative in the price.
-        gradient = force / price
+        gradient = force / self.price
         lean = gradient - response.change(gradient / self.sigma)
         weight = float(gradient @ (lean / self.sigma))
         self.price_slope = lean / weight if weight > 0 else 0 * lean
         return response._replace(ridge=self.price_slope * max(weight, 0) ** 0.5)
 
     def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
-        held = self.respond(z).force == self.v + self.sigma * z
+        held = self.force(z) == self.v + self.sigma * z
         return [(term.map, held[rows], -term.map.offset) for term, rows in self.parts]

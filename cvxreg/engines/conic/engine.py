@@ -127,7 +127,7 @@ class _Lagrangian:
             if not gain > max(1e-21 * self.scales.objective, 1e-5 * pending) or run.clock.expired:
                 return self._last_step(x, step, responses, dzs)
             x = x + step * self._length(zs, dzs, float(spring * (x - anchor) @ step), float(spring * step @ step), gain)
-        return x, [block.respond(block.matrix @ x + block.offset).force for block in blocks]
+        return x, [block.force(block.matrix @ x + block.offset) for block in blocks]
 
     def effort(self) -> int:
         """Searches for a budget's price, which never settle where the feasible set has no interior."""
@@ -153,7 +153,7 @@ class _Lagrangian:
 
         def derivative(length: float) -> float:
             if length not in known:
-                forces = (block.respond(z + length * dz).force @ dz for block, z, dz in zip(self.blocks, zs, dzs))
+                forces = (block.force(z + length * dz) @ dz for block, z, dz in zip(self.blocks, zs, dzs))
                 value = float(sum(forces)) + spring_slope + length * spring_curvature
                 known[length] = 0.0 if abs(value) <= 0.05 * gain else value
             return known[length]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,11 +15,14 @@ if TYPE_CHECKING:
 
 
 class Step(NamedTuple):
-    """A multiplier, and its derivative in `t`: `diag(slope) − bends·bends'` (`bends` is sparse, or None)."""
+    """A multiplier, and its derivative in `t`: `diag(slope) − bends·bends'`.
+
+    `bends` makes that sparse matrix, which costs more than all the rest and is not wanted in a search.
+    """
 
     multiplier: Array
     slope: Array
-    bends: Any = None
+    bends: Callable[[], Any] | None = None
 
 
 class Atom:

@@ -56,9 +56,12 @@ class Groups(Atom):
         norms, radius = self.norms(t), strength * self.weight
         outside = norms > radius
         share = np.divide(radius, norms, out=np.ones_like(norms), where=outside)
-        radial = np.divide(np.sqrt(share), norms, out=np.zeros_like(norms), where=outside)[self.group] * t
-        starts = np.append(self.starts, len(t))
-        bends = sparse.csc_array((radial[self.order], self.order, starts), shape=(len(t), len(norms)))
+
+        def bends() -> Any:
+            radial = np.divide(np.sqrt(share), norms, out=np.zeros_like(norms), where=outside)[self.group] * t
+            starts = np.append(self.starts, len(t))
+            return sparse.csc_array((radial[self.order], self.order, starts), shape=(len(t), len(norms)))
+
         return Step(share[self.group] * t, share[self.group], bends)
 
     def shared(self, per_entry: Array) -> Array:

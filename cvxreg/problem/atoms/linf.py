@@ -36,4 +36,4 @@ class Linf(Atom):
         depth = ((np.cumsum(falling) + strength) / np.arange(1, len(t) + 1)).min()
         multiplier = np.sign(t) * np.maximum(depth - below_top, 0)
         signs = np.sign(multiplier)
-        return Step(multiplier, np.abs(signs), sparse.csc_array(signs[:, None] / max(signs @ signs, 1) ** 0.5))
+        return Step(multiplier, np.abs(signs), lambda: sparse.csc_array(signs[:, None] / max(signs @ signs, 1) ** 0.5))
