@@ -7,13 +7,14 @@ from pathlib import Path
 
 from benchmarks import report
 from benchmarks.data import Variant
-from benchmarks.jobs import JOBS
+from benchmarks.jobs import JOBS, SETS
 from benchmarks.race import race
 from benchmarks.real import REAL_JOBS
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("jobs", nargs="*", help=f"any of: {', '.join(JOBS)}; with --real: {', '.join(REAL_JOBS)}")
 parser.add_argument("--real", type=Path, metavar="FOLDER", help="race on the published data sets in this folder")
+parser.add_argument("--set", choices=SETS, default="main", help="or single lassos of many shapes, or custom terms")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--scale", type=float, default=1.0, help="multiplies the large dimensions")
 parser.add_argument("--correlation", type=float, default=0.5, help="between neighbouring columns")
@@ -26,7 +27,7 @@ parser.add_argument("--alone", action="store_true", help="leave the peers out")
 parser.add_argument("--smoke", action="store_true", help="time each contestant once")
 parser.add_argument("--chart", help="write a chart to this file")
 arguments = parser.parse_args()
-jobs = REAL_JOBS if arguments.real else JOBS
+jobs = REAL_JOBS if arguments.real else SETS[arguments.set]
 if unknown := set(arguments.jobs) - set(jobs):
     parser.error(f"unknown jobs: {', '.join(unknown)}")
 

@@ -245,6 +245,26 @@ def quantile(s, level=0.7):
     return Job(s.title("Quantile"), ours(cr.Model(cr.quantile(level)).fit, s), score, peers)
 
 
+def quantile_lasso(s, level=0.5):
+    """At about the strength that keeps pure noise out."""
+    strength = (2 * level * (1 - level) * np.log(s.X.shape[1]) / len(s.y)) ** 0.5
+
+    def scikit_learn(solver):
+        return lambda _: fitted(sk.QuantileRegressor(quantile=level, alpha=strength, solver=solver), s)
+
+    peers = [Peer(f"scikit-learn, {solver}", scikit_learn(solver)) for solver in ("highs", "highs-ipm")]
+    score = objective(s, l1(strength), lambda r: np.maximum(level * r, (level - 1) * r))
+    return Job(s.title("Quantile + L1"), ours(cr.Model(cr.quantile(level) + strength * cr.l1(w)).fit, s), score, peers)
+
+
+def custom_term(s, title, function, radius=None):
+    """`auto` goes through CVXPY, and may take 1.5 times as long. With `radius`, the coefficients lie in that ball."""
+    model = cr.Model(cr.squared() + 0.05 * cr.custom(function, w), [cr.norm2(w) <= radius] if radius else [])
+    plain = plain_cvxpy(s, lambda u: (0.05 * function(u), [cp.norm2(u) <= radius] if radius else []), cp.CLARABEL)
+    score = objective(s, lambda coef: 0.05 * function(cp.Constant(coef[0])).value)
+    return Job(s.title(title), ours(model.fit, s), score, [Peer("plain CVXPY", plain, target=1 / 1.5)])
+
+
 def huber_lasso(s):
     centred = s.y - np.median(s.y)
     delta = float(np.median(np.abs(centred))) / 2

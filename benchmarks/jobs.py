@@ -5,7 +5,9 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 
+import cvxpy as cp
 import numpy as np
 
 from benchmarks import contests
@@ -62,10 +64,38 @@ JOBS = {
     "many_simplexes": lambda v: contests.many_simplexes(v.mixtures(500, 20, 6, v.size(20_000))),
     "quantile": lambda v: contests.quantile(v.plain.regression(v.size(50_000), 30, 30, noise=3)),
     "wide_quantile": lambda v: contests.quantile(v.plain.regression(v.size(5000), 200, 30, noise=3)),
+    "quantile_lasso": lambda v: contests.quantile_lasso(v.plain.regression(v.size(1000), v.size(1000), 20, noise=3)),
     "huber_lasso": lambda v: contests.huber_lasso(v.plain.regression(v.size(100_000), 50, 15, noise=2)),
     "trend_filter": lambda v: contests.trend_filter(series(v), 1000),
     "smoother": lambda v: contests.smoother(series(v)),
     "sgd_epoch": lambda v: contests.sgd_epoch(v.regression(v.size(1_000_000), 50, 50)),
     "new_process": lambda v: start_up("New process: import and a small lasso", 1, fresh=False),
     "first_ever": lambda v: start_up("The same, the first time ever", 1 / 8, fresh=True),
+}
+
+
+def single_lasso(n, p, share, v):
+    return contests.lasso(v.regression(v.size(n), v.size(p), 20), share, f"Lasso at {share:.0%}")
+
+
+def custom_term(title, function, radius, n, p, v):
+    return contests.custom_term(v.plain.regression(v.size(n), v.size(p), 10), title, function, radius)
+
+
+LASSO_SHAPES = [(500, 30), (20_000, 100), (20_000, 500), (2000, 800), (200, 2000), (500, 5000)]
+CUSTOM_TERMS = {
+    "huber": ("Huber penalty", lambda u: cp.sum(cp.huber(u, 0.1)), None),
+    "power": ("1.5-norm", lambda u: cp.pnorm(u, 1.5), None),
+    "ball": ("Huber penalty in a ball", lambda u: cp.sum(cp.huber(u, 0.1)), 1.0),
+}
+SETS = {
+    "main": JOBS,
+    "lassos": {
+        f"{n}x{p}_{share}": partial(single_lasso, n, p, share) for n, p in LASSO_SHAPES for share in (0.1, 0.02)
+    },
+    "custom": {
+        f"{name}_{n}x{p}": partial(custom_term, *term, n, p)
+        for name, term in CUSTOM_TERMS.items()
+        for n, p in [(100, 20), (2000, 100), (30, 150), (150, 1000)]
+    },
 }
