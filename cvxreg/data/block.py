@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from cvxreg.data import kernels
 from cvxreg.language.loss import Loss
-from cvxreg.runtime.arrays import BLOCK, Array, for_kernel, times
+from cvxreg.runtime.arrays import BLOCK, Array, for_kernel, is_column_major, times
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out
 
@@ -25,7 +25,7 @@ class Block:
     __array_ufunc__ = None  # so that `vectors @ block` comes here
 
     def __init__(self, values: Array, centre: Array | None) -> None:
-        self.shape, self._by_column = values.shape, abs(values.strides[0]) < abs(values.strides[1])
+        self.shape, self._by_column = values.shape, is_column_major(values)
         lines = values.T if self._by_column else values
         if not Block.reads(values):
             lines = np.array(lines, dtype=np.float64, order="C")

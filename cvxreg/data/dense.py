@@ -13,7 +13,7 @@ from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows
 from cvxreg.data.rough_gram import ERROR, RoughGram, exceeds
 from cvxreg.data.stored import Stored
-from cvxreg.runtime.arrays import BLOCK, Array, places_in
+from cvxreg.runtime.arrays import BLOCK, Array, is_column_major, places_in
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out, spans, summed
 
@@ -133,16 +133,14 @@ class Dense(Stored):
     def _block(self, rows: slice) -> Array | Block:
         return self._values[rows] if self._small else self._view(rows, self._subtract)
 
-    @property
-    def _by_column(self) -> bool:
-        return abs(self._values.strides[0]) < abs(self._values.strides[1])
-
     def _fuses(self, points: Array) -> bool:
-        return len(points) == len(self.response) == 1 and not (self._small or self._by_column)
+        return len(points) == len(self.response) == 1 and not (self._small or is_column_major(self._values))
 
     def _row_spans(self) -> list[slice]:
         """Column-major rows are read in runs of one column, which must be long enough to stream."""
-        length = max(min(_ONE_THREAD // self.p, _MOST_SUMMED), 4 * BLOCK // self.p, 256 if self._by_column else 32)
+        length = max(
+            min(_ONE_THREAD // self.p, _MOST_SUMMED), 4 * BLOCK // self.p, 256 if is_column_major(self._values) else 32
+        )
         return even_spans(self.n, length)
 
     def _gram_spans(self, rows: int, width: int) -> list[slice]:
@@ -230,7 +228,7 @@ class Dense(Stored):
     def row_major(self) -> Self:
         """The same with each row contiguous, for work that picks rows at random, unless the copy would be huge."""
         values = self._values
-        if values.strides[0] >= values.strides[1] or not 16 * BLOCK < values.size <= _LARGEST_COPY:
+        if not is_column_major(values) or not 16 * BLOCK < values.size <= _LARGEST_COPY:
             return self
         other = copy.copy(self)
         other._values = np.empty(values.shape, values.dtype)
@@ -266,7 +264,7 @@ class Dense(Stored):
             return False
         margin = np.maximum(100 * (self.noise / self.extent)[columns] ** 2, 1e-4)
         rough = None if self._rough is None else self._rough.of(columns, self.m)
-        if rough is None and self.__dict__.get("sample") and (sample := self.sample):
+        if rough is None and (sample := self.__dict__.get("sample")) is not None:  # only if it has been drawn already
             # The other rows only add curvature to that of the sample's, at their share of the weight.
             share = sample.total_weight / (self.n if self.weights is None else 1)
             return exceeds(share * sample.gram(columns) / self.extent[columns] / self.extent[columns, None], margin)

@@ -151,7 +151,7 @@ class Design(ABC):
     def with_targets(self, targets: Array) -> Self:
         """The same columns, and what is known of them, with other targets."""
         other = copy.copy(self)
-        for name in ("pull", "slope", "null_loss", "spread", "target_sd", "sample"):
+        for name in ("pull", "null_loss", "spread", "target_sd", "sample"):
             other.__dict__.pop(name, None)
         other._set_targets(targets)
         return other
@@ -189,11 +189,6 @@ class Design(ABC):
     def pull(self) -> Array:
         """`Z'S(y − level)`: minus the gradient of squared loss at 0."""
         return self.adjoint(self.response)
-
-    @cached_property
-    def slope(self) -> Array:
-        """`−pull`."""
-        return -self.pull
 
     # ---- points and the user's coefficients
 

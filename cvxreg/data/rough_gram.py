@@ -68,3 +68,9 @@ def exceeds(matrix: Array, diagonal: Array) -> bool:
     lowered, factor = matrix.copy(), lapack.spotrf if matrix.dtype == np.float32 else lapack.dpotrf
     lowered.flat[:: len(matrix) + 1] -= diagonal
     return factor(lowered.T, lower=True, clean=False, overwrite_a=True)[1] == 0
+
+
+def nearly_dependent(gram: Array) -> Array:
+    """The columns that a pivoted Cholesky factor leaves out, as the others all but explain them."""
+    _, order, rank, _ = lapack.spstrf(gram.T, tol=10 * ERROR, lower=True)
+    return order[rank:] - 1

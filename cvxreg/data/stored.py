@@ -164,14 +164,12 @@ class Stored(Design):
         return Sweep(*(part.copy() for part in last[2]))
 
     def _swept(self, points: Array, response: Array, slopes: Array | None, loss: Loss) -> Sweep:
-        multiply = self._multiplier(points)
-
-        def fused(rows: slice) -> tuple[Array, ...]:
-            weights = None if self.weights is None else self.weights[rows]
-            return self._block(rows).swept(*self._split(points), response[0, rows], weights, loss)
+        multiply, fuses = self._multiplier(points), self._fuses(points) and slopes is None and loss.width > 0
 
         def work(rows: slice) -> tuple[Array, ...]:
             block, weights = self._block(rows), None if self.weights is None else self.weights[rows]
+            if fuses:
+                return block.swept(*self._split(points), response[0, rows], weights, loss)
             residual = multiply(block)
             np.subtract(response[:, rows], residual, out=residual)
             slope = loss.slope(residual) if slopes is None else slopes[:, rows]
@@ -185,8 +183,7 @@ class Stored(Design):
                 value = loss.value(residual) @ (np.ones(residual.shape[1]) if weights is None else weights)
             return value, square, *self._back(slope, block, rows)
 
-        fuses = self._fuses(points) and slopes is None and loss.width > 0
-        value, square, products, sums = summed(fused if fuses else work, self._spans(len(points)))
+        value, square, products, sums = summed(work, self._spans(len(points)))
         count = self.n if self.weights is None else 1
         return Sweep(value / count, self._join(products, sums, -1.0), np.sqrt(square / count))
 

@@ -22,7 +22,7 @@ def conjugate_gradients(smooth: Quadratic, costs: Separable, run: Run, gain: flo
     data, point = smooth.data, smooth.origin[None].copy()
     assert data is not None
     rows = None if smooth.ridge is None else (smooth.ridge[0], 0 * smooth.ridge[1])
-    hessian = replace(smooth, origin=0 * smooth.origin, slope=0 * smooth.slope, ridge=rows)
+    hessian = replace(smooth.about(0 * smooth.origin, 0 * smooth.slope), ridge=rows)
     diagonal = data.extent**2 * data.row_weights.sum() + costs.ridge[0]
     sizes = np.sqrt(diagonal)
     if rows is None and not costs.ridge.any():

@@ -70,7 +70,7 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
         nonlocal careful, feasible, sweeping
         found, flatness = active_set.minimise(problem, smooth, start.points[0], run, careful=careful)
         careful = careful or bool(active_set.needs_root(problem, flatness)[0])
-        feasible, sweeping = flatness[0] >= 0, False  # sweeps that were slow once would be so again
+        feasible, sweeping = flatness[0] != active_set.NO_POINT, False  # sweeps that were slow once would be so again
         return found
 
     for _ in range(200):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,20 +63,17 @@ class Quadratic:
     slope: Array
     scale: Array
     ridge: tuple[Any, Array] | None
+    is_loss: bool = False  # whether it is the data's own squared loss, whose gradient a sweep gives
 
     @staticmethod
     def of(problem: Problem) -> Quadratic:
         """Squared loss, about 0."""
         data = problem.data
-        return Quadratic(data, np.zeros(data.m), data.slope, data.response_size, ridge_rows(problem))
+        return Quadratic(data, np.zeros(data.m), -data.pull, data.response_size, ridge_rows(problem), True)
 
-    @property
-    def _is_the_loss(self) -> bool:
-        """Whether its gradient is that of the data's own loss, and must come from the rows."""
-        data = self.data
-        if data is None or data.has_gram or len(self.slope) > 1:
-            return False
-        return self.slope is data.__dict__.get("slope") and data.setup.loss.quadratic and not self.origin.any()
+    def about(self, origin: Array, slope: Array) -> Quadratic:
+        """The same curvature, with this gradient at this point."""
+        return replace(self, origin=origin, slope=slope, is_loss=False)
 
     @property
     def at_origin(self) -> Array:
@@ -87,7 +84,7 @@ class Quadratic:
         data, steps, slope = self.data, points - self.origin, of_members(self.slope, members)
         if data is None or not steps.any():
             gradient = slope + np.zeros_like(points)
-        elif len(points) == 1 and self._is_the_loss:
+        elif self.is_loss and len(points) == len(self.slope) == 1 and not data.has_gram:
             gradient = data.sweep(points).gradient  # which the certificate will ask for if this point is the last
         else:
             gradient = steps @ data.gram() if data.has_gram else data.curved(steps)

@@ -150,5 +150,10 @@ class Matrices(NamedTuple):
         settings = clarabel.DefaultSettings()
         for name, value in (options | {"verbose": False}).items():
             setattr(settings, name, value)
-        found = clarabel.DefaultSolver(*self, settings).solve()
+        try:
+            found = clarabel.DefaultSolver(*self, settings).solve()
+        except BaseException as error:
+            if type(error).__name__ != "PanicException":  # a failed assertion in Clarabel; the class cannot be imported
+                raise
+            return "NumericalError", np.full(len(self.c), np.nan), np.full(len(self.b), np.nan)
         return str(found.status), np.array(found.x), np.array(found.z)

@@ -43,6 +43,10 @@ def times(matrix: Any, vectors: Array, by_column: bool) -> Array:
     return (matrix @ vectors.T).T if by_column else vectors @ matrix.T
 
 
+def is_column_major(matrix: Array) -> bool:
+    return abs(matrix.strides[0]) < abs(matrix.strides[1])
+
+
 def for_kernel(values: Array) -> Array:
     """Contiguous and writable, as a copy if need be: Numba compiles anew for each other kind of array."""
     return values if values.flags.c_contiguous and values.flags.writeable else values.copy()

@@ -144,3 +144,20 @@ def test_one_compilation_serves_the_solve_and_the_certificate(xy, monkeypatch):
     monkeypatch.setattr(cp.Problem, "get_problem_data", lambda *a, **k: compiled.append(1) or compile_it(*a, **k))
     cr.Model(cr.squared() + 0.1 * cr.custom(lambda v: cp.sum(cp.huber(v, 0.1)), w), w >= -1).fit(*xy)
     assert len(compiled) == 1
+
+
+def test_an_indicator_is_refused_by_name(xy):
+    with pytest.raises(cr.ModelError, match="as constraints"):
+        cr.Model(cr.squared() + cr.custom(lambda v: cp.transforms.indicator([v >= 0]), w)).fit(*xy)
+
+
+def test_a_failed_assertion_in_clarabel_is_a_refusal(xy, monkeypatch):
+    class PanicException(BaseException):
+        pass
+
+    def panic(*given):
+        raise PanicException
+
+    monkeypatch.setattr("clarabel.DefaultSolver", panic)
+    with pytest.raises(cr.NotCertifiedError):
+        cr.Model(cr.squared() + 0.1 * cr.custom(cp.norm1, w)).fit(*xy)

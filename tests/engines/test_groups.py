@@ -7,6 +7,7 @@ from scipy import optimize, sparse
 
 import cvxreg as cr
 from cvxreg import w
+from cvxreg.engines.descent.working_set import WorkingSet
 from tests.support.peers import by_clarabel, data
 
 LAM = cr.Param("lam")
@@ -100,3 +101,16 @@ def test_sparse_columns_with_large_means(name):
     assert_allclose(path.objective, [by_clarabel(fit.model, X, y, sample_weight=weights) for fit in path], rtol=1e-7)
     again = path[3].model.fit(sparse.csr_array(X), y, sample_weight=weights, start=path[2], engine="descent")
     assert_allclose(again.coef, path.coef[3], atol=1e-6)
+
+
+def test_sweeps_that_stall_under_a_constraint_give_up(monkeypatch):
+    """Uncentred years beside a column of ones are nearly parallel."""
+    sweeps, descend = [], WorkingSet.descend
+    monkeypatch.setattr(WorkingSet, "descend", lambda *given: sweeps.append(taken := descend(*given)) or taken)
+    r = np.random.default_rng(0)
+    X = r.normal(size=(2000, 650)) * (r.random((2000, 650)) < 0.05)
+    y = X[:, :10].sum(axis=1) + r.normal(size=2000) + 3
+    X[:, 3], X[:, 4] = r.integers(2000, 2025, 2000), 1
+    model = cr.Model(cr.squared() + 0.005 * cr.group_l2(w, by=np.arange(650) // 5), [w.sum() == 1, w.intercept <= 0])
+    assert model.fit(sparse.csc_array(X), y).certificate.optimal
+    assert 0 < sum(sweeps) < 10_000

@@ -88,3 +88,8 @@ def test_targets_with_many_ties(kind, seed):
     y, level = (np.maximum(y - 1, 0), 0.1) if kind == "mostly zero" else (y.round(), 0.5)
     fit = cr.Model(cr.quantile(level)).fit(X, y, engine="quantile")
     assert fit.objective == pytest.approx(by_highs(X, y, level, 0.0), rel=1e-9)
+
+
+def test_a_constant_target_on_wide_data():
+    fit = cr.Model(cr.quantile(0.95) + 0.01 * cr.l1(w)).fit(data(150, 800)[0], np.full(150, 3.0))
+    assert (fit.intercept, fit.objective, fit.coef.any()) == (3, 0, False)

@@ -248,3 +248,12 @@ def test_a_sparse_path_whose_points_are_swept_in_groups():
         assert path.objective[k] == pytest.approx(
             np.mean((y - path[k].predict(X)) ** 2) / 2 + grid[k] * abs(path.coef[k]).sum(), rel=1e-12
         )
+
+
+def test_a_lasso_on_full_sets_of_dummies_uses_independent_columns():
+    r = np.random.default_rng(0)
+    X = np.eye(4)[r.integers(0, 4, (1500, 80))].reshape(1500, 320)
+    y = X @ r.normal(size=320) + r.normal(size=1500)
+    fit = cr.Model(cr.squared() + 0.003 * cr.l1(w)).fit(X, y)
+    assert (fit.coef.reshape(80, 4) == 0).any(axis=1).all()
+    assert_allclose(fit.predict(X), sk.Lasso(0.003, tol=1e-12, max_iter=10**5).fit(X, y).predict(X), atol=1e-7)

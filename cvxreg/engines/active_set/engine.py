@@ -18,6 +18,7 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import TINY, Array
 
 MOST_TABLEAU = 4e7  # rows × variables
+CUT_SHORT, NO_POINT = 0, -1  # in place of a curvature: it was stopped; it found no feasible point
 _REFINE = 1e-5  # below this least curvature, relative, the Gram matrix's rounding shows in the 11th digit
 _USE_ROOT = 1e-9
 
@@ -54,7 +55,7 @@ def minimise(
 ) -> tuple[Solution, Array]:
     """Minimise `smooth` plus the problem's terms. Also returns each member's least relative curvature.
 
-    That is 0 where the solve was cut short, and −1 where it found no feasible point.
+    That is CUT_SHORT or NO_POINT, both below any true one, where the solve did not end.
     """
     from cvxreg.engines.active_set import working_set
 
@@ -64,9 +65,9 @@ def minimise(
     if loss_rows is not None:
         solution.slopes = outcome.multipliers[:, form.loss_rows]
     if reports[:, layout.STATUS].any():
-        reports[reports[:, layout.STATUS] == layout.STOPPED, layout.LEAST_FLATNESS] = 0
+        reports[reports[:, layout.STATUS] == layout.STOPPED, layout.LEAST_FLATNESS] = CUT_SHORT
         if (infeasible := reports[:, layout.STATUS] == layout.INFEASIBLE).any():
-            reports[infeasible, layout.LEAST_FLATNESS] = -1
+            reports[infeasible, layout.LEAST_FLATNESS] = NO_POINT
             run.notes.add(INFEASIBLE)
     for k in reports[:, layout.GRAZING].nonzero()[0].tolist():
         solution.points[k] = snapped(problem.member(k), solution.points[k], 1e-14)
@@ -90,7 +91,7 @@ def _refined(problem: Problem, solution: Solution, careful: bool, run: Run) -> S
         if careful and data.m <= data.n and (factor := data.factor()).dependent.size:
             gradient = factor.whiten(gradient) @ factor.root  # a lost direction has no slope either
         scale = sweep.slope_size + 0.1 * data.response_size  # rounding the point leaves noise even in a perfect fit
-        smooth = replace(Quadratic.of(problem), origin=point[0], slope=gradient, scale=scale)
+        smooth = replace(Quadratic.of(problem).about(point[0], gradient), scale=scale)
         solution, _ = minimise(problem, smooth, point[0], run, careful=careful)
         if (
             run.clock.expired
@@ -100,10 +101,15 @@ def _refined(problem: Problem, solution: Solution, careful: bool, run: Run) -> S
     return solution
 
 
+def selects(problem: Problem) -> bool:
+    """Whether an L1 penalty holds coefficients at their kinks."""
+    return any(term.folded and term.atom.degree == 1 for term in problem.penalties)
+
+
 def sample_for(problem: Problem) -> Dense | None:
     """Of very tall data under an L1 penalty, whose whole Gram matrix may not be needed."""
-    data, selects = problem.data, any(term.folded and term.atom.degree == 1 for term in problem.penalties)
-    return data.sample if selects and problem.count == 1 and isinstance(data, Dense) and not data.has_gram else None
+    data, alone = problem.data, problem.count == 1 and selects(problem)
+    return data.sample if alone and isinstance(data, Dense) and not data.has_gram else None
 
 
 def _scouted(problem: Problem, sample: Dense, run: Run) -> Array | None:
@@ -119,7 +125,7 @@ def _scouted(problem: Problem, sample: Dense, run: Run) -> Array | None:
     if 4 * clear.sum() > data.m:
         return None
     point *= clear  # the rest is mostly the sample's noise
-    smooth = replace(smooth, origin=point[0], slope=data.sweep(point).gradient)
+    smooth = smooth.about(point[0], data.sweep(point).gradient)
     point = minimise(sampled, smooth, point[0], quiet)[0].points
     nearness = np.where(point != 0, np.inf, np.abs(smooth.gradient(point)) / (Separable.of(problem).weight + TINY))[0]
     return nearness >= max(0.7, np.sort(nearness)[max(int(np.sum(point == 0)) - 24, 0)])
@@ -136,16 +142,18 @@ def _on_rough_gram(problem: Problem, run: Run) -> Solution | None:
         solution, flatness = minimise(problem, smooth, smooth.origin, run)
         point = solution.points
         before, moved = moved, float(np.abs((point - smooth.origin) * data.size).max())
-        if flatness[0] <= 0 or moved**2 <= 1e-13 * before * np.abs(point * data.size).max():  # the next move, in effect
+        if (
+            flatness[0] <= CUT_SHORT or moved**2 <= 1e-13 * before * np.abs(point * data.size).max()
+        ):  # the next move, in effect
             return solution
-        smooth = replace(smooth, origin=point[0], slope=data.sweep(point).gradient)
+        smooth = smooth.about(point[0], data.sweep(point).gradient)
     return None
 
 
 def _with_care(problem: Problem, solution: Solution, flatness: Array, run: Run) -> Solution:
     if flatness.min() < _REFINE or problem.data.precision.max() > 1e-8:
         careful = needs_root(problem, flatness)
-        for k in np.flatnonzero((careful | (flatness < _REFINE)) & (flatness >= 0)):
+        for k in np.flatnonzero((careful | (flatness < _REFINE)) & (flatness != NO_POINT)):
             if not run.clock.expired:
                 one = slice(k, k + 1)
                 solution.put(one, _refined(problem.take(one), solution.take(one), careful[k], run))
@@ -159,7 +167,7 @@ def _beginning(problem: Problem, start: Solution | None) -> Array:
 def while_few(problem: Problem, start: Solution | None, run: Run, most: int) -> tuple[Solution, bool]:
     """One member, for as long as at most `most` columns are wanted; and whether that was to the end."""
     solution, flatness = minimise(problem, Quadratic.of(problem), _beginning(problem, start), run, most=most)
-    return (_with_care(problem, solution, flatness, run), True) if flatness[0] > 0 else (solution, False)
+    return (_with_care(problem, solution, flatness, run), True) if flatness[0] > CUT_SHORT else (solution, False)
 
 
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:

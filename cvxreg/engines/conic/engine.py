@@ -16,7 +16,6 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import TINY, Array
 
 _MOST_DENSE = 600
-_MOST_FILLED = 2500  # sparse columns whose Hessian is as well held dense, since its factor would fill
 _ROUNDS, _STEPS, _ALL_STEPS = 80, 60, 500
 
 
@@ -106,9 +105,7 @@ class _Lagrangian:
         self.rows = Interval(problem.rows.map, problem.rows.lower[0], problem.rows.upper[0], stiffness, start.rows[0])
         if len(problem.rows):
             self.blocks.append(self.rows)
-        wide = data.m > _MOST_DENSE and (
-            data.m > 2 * data.n or data.diagonal or (data.sparse and data.m > _MOST_FILLED)
-        )
+        wide = data.m > _MOST_DENSE and (data.sparse or data.m > 2 * data.n)
         self.system = SparseSystem() if wide and not compresses(problem) else DenseSystem()
 
     def minimise(self, x: Array, spring: Array, run: Run) -> tuple[Array, list[Array]]:

@@ -6,7 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from cvxreg.engines.active_set.engine import ACTIVE_SET, sample_for, while_few
+from cvxreg.data.dense import Dense
+from cvxreg.data.rough_gram import nearly_dependent
+from cvxreg.engines.active_set.engine import ACTIVE_SET, sample_for, selects, while_few
 from cvxreg.engines.base import Engine, Run, resting
 from cvxreg.engines.descent.blocks import Blocks, not_separable
 from cvxreg.engines.quadratic import Quadratic
@@ -26,19 +28,24 @@ def _opens_exactly(problem: Problem) -> bool:
     data = problem.data
     if problem.count > 1 or min(data.n, data.m) <= 100 or data.m**2 * data.n <= 1e8 or data.sparse or data.has_gram:
         return False
-    selective = len(problem.bounds) > 0 or any(term.atom.degree == 1 for term in problem.terms)
-    return selective and problem.is_qp and problem.loss.quadratic and sample_for(problem) is None
+    return problem.is_qp and problem.loss.quadratic and selects(problem) and sample_for(problem) is None
+
+
+def _is_ridged(problem: Problem) -> bool:
+    return any(term.atom.degree == 2 for term in problem.terms)
 
 
 def suits(problem: Problem) -> bool:
     """Along a path without a ridge the active-set engine keeps its factor, so it holds its own to large supports."""
-    data, ridged = problem.data, any(term.atom.degree == 2 for term in problem.terms)
+    data, ridged = problem.data, _is_ridged(problem)
     if len(problem.rows):  # the conic engine is as quick for one small fit, and quicker on columns in mixed units
         alike = data.extent[: data.p].max() < 1e3 * data.extent[: data.p].min()
         return data.m > 600 or (alike and (data.m > 60 or problem.count > 1))
     if not problem.is_qp or _opens_exactly(problem):
         return True
-    largest_support = data.m if ridged else min(data.n, data.m)
+    lower, upper = problem.box
+    all_in_use = ridged or (not selects(problem) and ((lower < 0) & (upper > 0)).all())
+    largest_support = data.m if all_in_use else min(data.n, data.m)
     return largest_support > _LARGE_SUPPORT * (1 if problem.count == 1 else 2 if ridged or data.sparse else 4)
 
 
@@ -50,17 +57,13 @@ def _declines(problem: Problem) -> str | None:
     return not_separable(problem)
 
 
-def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+def _by_sweeps(problem: Problem, start: Solution | None, run: Run) -> Solution:
     """A long batch goes in a fixed number of stretches, each from a cold start, so that threads can share it."""
     from cvxreg.engines.descent.rounds import Descent
     from cvxreg.engines.descent.rows import under_rows
     from cvxreg.engines.descent.working_set import WorkingSet
 
     data, whole = problem.data, None
-    if _opens_exactly(problem):
-        start, finished = while_few(problem, start, run, _OPENING)
-        if finished:
-            return start
     if problem.count >= 20 and not (data.sparse or len(problem.rows)) and data.n < data.m < _MOST_SHARED / data.n:
         blocks = Blocks(problem, data.response_size, 1.0)
         whole = WorkingSet(data, blocks, np.ones(blocks.count, dtype=bool), problem.count)
@@ -80,6 +83,25 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     for members, found in zip(stretches, in_threads(stretch, stretches, run.n_jobs)):
         solution.put(members, found)
     return solution
+
+
+def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    if not _opens_exactly(problem):
+        return _by_sweeps(problem, start, run)
+    solution, finished = while_few(problem, start, run, _OPENING)
+    return solution if finished else _on_independent_columns(problem, _by_sweeps(problem, solution, run), run)
+
+
+def _on_independent_columns(problem: Problem, swept: Solution, run: Run) -> Solution:
+    """Sweeps spread a lasso over dependent columns, such as full sets of dummies. The active-set method does not."""
+    data, used = problem.data, np.flatnonzero(swept.points[0])
+    if _is_ridged(problem) or not 0 < len(used) <= _LARGE_SUPPORT or run.clock.expired:
+        return swept
+    assert isinstance(data, Dense)
+    if not (dependent := nearly_dependent(data.rough_gram(used))).size:
+        return swept
+    swept.points[0, used[dependent]] = 0
+    return ACTIVE_SET.solve(problem, swept, run)
 
 
 DESCENT = Engine(

@@ -41,6 +41,7 @@ class Descent:
     It minimises `smooth` plus the problem's terms. For `whole`, see `WorkingSet`.
     """
 
+    stalls = 0  # how often the sweeps ran out
     tightening, loosest = 1.0, 1.0  # of the accuracy that `tol` asks for
 
     def __init__(
@@ -130,6 +131,7 @@ class Descent:
             if short.any() and patience <= sweeps < _MOST_SWEEPS:
                 raise _TooSlow(first)
             if not short.any() or sweeps >= most_sweeps or self.clock.expired:
+                self.stalls += bool(short.any())
                 return last_gradient
             members, points, gradients, worst = members[short], points[short], gradients[short], forces.worst[short]
             wanted = forces.nearness == np.inf

@@ -21,7 +21,7 @@ from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import TINY, Array, of_members, side_by_side
 
-_ROUNDS, _ROUGH = 60, 1e-3
+_ROUNDS, _ROUGH, _MOST_STALLS = 60, 1e-3, 1
 _COUPLING = 0.3  # a typical entry of `b`, against its column's length; more would slow the sweeps
 
 
@@ -48,6 +48,9 @@ class _Multipliers(Descent):
             residual = points @ self.border.T
             change = (np.abs(residual) @ np.abs(self.border) / units).max(axis=1)
             if (self.enough <= self._wanted / 10 and change.max() <= self._wanted) or self.clock.expired:
+                break
+            if self.stalls > _MOST_STALLS:
+                self._failed = True
                 break
             fall = before - residual  # it is 0 while every group that could move is still at rest
             secant = (step * fall).sum(axis=1) / ((fall * fall).sum(axis=1) + TINY)
@@ -103,7 +106,7 @@ def under_rows(problem: Problem, start: Solution | None, run: Run) -> Solution:
     terms = tuple(replace(term, map=replace(term.map, width=m + k)) for term in problem.terms)
     box = [side_by_side([own, ends * weights]) for own, ends in zip(problem.box, (rows.lower, rows.upper))]
     wider = problem.changed(data=stacked, terms=terms, rows=rows.only(np.zeros(k, dtype=bool))).with_box(*box)
-    slope = np.pad(data.slope + data.slope[:, -1:] * data.lean, ((0, 0), (0, k)))
+    slope = -np.pad(data.pull + data.pull[:, -1:] * data.lean, ((0, 0), (0, k)))
     smooth, begin = Quadratic(stacked, np.zeros(m + k), slope, data.response_size, None), None
     if start is not None:
         begin = Solution.at(wider, np.hstack([start.points, start.points @ border[:, :m].T]))

@@ -11,7 +11,7 @@ from cvxreg.data.stored import Stored
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.base import INFEASIBLE, Engine, Run, one_by_one, resting
 from cvxreg.engines.quantile import rows
-from cvxreg.engines.quantile.smoothed import approach
+from cvxreg.engines.quantile.smoothed import approach, residuals
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
@@ -20,7 +20,7 @@ from cvxreg.runtime.arrays import TINY, Array, largest
 _FEW = 240  # columns that are as quickly solved all at once
 _MANY = 400  # columns in use that make pivots dear
 _FIRST_BATCH = 40
-_NEAR = -0.2  # the `excess` from which a column is likely to be wanted
+_NEAR, _ROUNDING = -0.2, 1e-13  # the `_excess` from which a column is likely to be wanted, and surely is
 
 
 def _optional(problem: Problem) -> Array:
@@ -62,32 +62,40 @@ def _suits(problem: Problem) -> bool:
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    """From a cold start, the columns are first sought under the smoothed loss, which is far cheaper."""
     data, optional = problem.data, _optional(problem)
-    if not optional.any():
-        return rows.solve(problem, start, run)
-    solution, rough = resting(problem, start), start is None
-    known = start is not None and start.slopes is not None and start.slopes.any()
-    slopes = start.slopes if start and known else problem.loss.slope(data.response - data.fitted(solution.points))
+    if not data.response_size[0] and not (problem.constrained or problem.penalty(np.zeros((1, data.m)))[0]):
+        return resting(problem, None)  # a constant y, which no pivot could improve on
+    return _on_few_columns(problem, optional, start, run) if optional.any() else rows.solve(problem, start, run)
+
+
+def _on_few_columns(problem: Problem, optional: Array, start: Solution | None, run: Run) -> Solution:
+    """Solve on the chosen columns, and add those under too much force, until there are none.
+
+    From a cold start the columns are first sought under the smoothed loss, which is far cheaper.
+    """
+    data, solution, smoothing = problem.data, resting(problem, start), start is None
+    slopes = None if start is None else start.slopes
+    if slopes is None or not slopes.any():
+        slopes = problem.loss.slope(residuals(problem, solution.points))[None]
     chosen, excess = ~optional | (solution.points[0] != 0), _excess(problem, slopes)
     while not run.clock.expired:
         batch = max(_FIRST_BATCH, int(np.count_nonzero(solution.points)))
         if 2 * batch > data.n and rows.fit_a_tableau(data.n, data.m):  # the fit will be all but perfect
             return rows.solve(problem, solution, run)
         chosen[largest(np.where(chosen, -np.inf, excess), batch, _NEAR)] = True
-        chosen[0] |= not chosen[: data.p].any()
+        chosen[0] |= not chosen[: data.p].any()  # a design needs a column
         if not rows.fit_a_tableau(data.n, int(chosen.sum())):
             break
         part = problem.on_columns(chosen)
         begin = Solution.at(part, solution.points[:, chosen])
-        found, exact = approach(part, begin, run) if rough else (rows.solve(part, begin, run), True)
+        found, is_exact = approach(part, begin, run) if smoothing else (rows.solve(part, begin, run), True)
         solution = replace(found, points=np.zeros((1, data.m)))
         solution.points[:, chosen], excess = found.points, _excess(problem, found.slopes)
-        wrong = np.count_nonzero(excess[~chosen] > 1e-13)
-        if INFEASIBLE in run.notes or (exact and not wrong):
+        missing = np.count_nonzero(excess[~chosen] > _ROUNDING)
+        if INFEASIBLE in run.notes or (is_exact and not missing):
             break
-        if not exact and 4 * wrong < _FIRST_BATCH:
-            rough, chosen = False, ~optional | (solution.points[0] != 0)
+        if not is_exact and missing < _FIRST_BATCH / 4:  # the exact solve's own first batch will take these in
+            smoothing, chosen = False, ~optional | (solution.points[0] != 0)
     return solution
 
 

@@ -36,8 +36,8 @@ def _exactly(problem: Problem, start: Solution, run: Run) -> Solution:
     data, loss, point = problem.data, problem.loss, start.points
     wanted, weights, residual = rows_in_doubt(in_use(point)), data.row_weights, residuals(problem, point)
     while not run.clock.expired:
-        distances = np.where(weights > 0, np.abs(residual), np.inf)
-        doubtful = np.argpartition(distances, wanted)[:wanted] if data.n > 1.2 * wanted else np.arange(data.n)
+        distances, takes_all = np.where(weights > 0, np.abs(residual), np.inf), data.n <= 1.2 * wanted
+        doubtful = np.arange(data.n) if takes_all else np.argpartition(distances, wanted)[:wanted]
         doubtful = np.sort(doubtful[weights[doubtful] > 0])
         slopes = np.where(residual > 0, loss.high, loss.low)
         slopes[doubtful] = 0
@@ -55,7 +55,7 @@ def _exactly(problem: Problem, start: Solution, run: Run) -> Solution:
         flipped = (reached * slopes * weights < -1e-15 * data.spread[0] * weights).any()
         slopes[doubtful] = -solution.slopes[0] / share
         solution.slopes = slopes[None]
-        if data.n <= 1.2 * wanted or flatness[0] < 0 or not (flipped or flatness[0] == 0):
+        if takes_all or flatness[0] == active_set.NO_POINT or not (flipped or flatness[0] == active_set.CUT_SHORT):
             return solution
         if problem.objective(solution.points) < problem.objective(point):
             point, residual = solution.points, reached

@@ -26,7 +26,10 @@ class Custom(Atom):
         except Exception as error:
             raise ModelError(f"The custom function fails on a CVXPY vector of {count} entries: {error}") from error
         check_convex(self._result, self._argument)
-        self._domain = self._result.domain
+        try:
+            self._domain = list(self._result.domain)
+        except TypeError:  # CVXPY's indicator has none
+            raise ModelError("A custom function cannot use indicator. Give those rules as constraints.") from None
 
     @cached_property
     def power(self) -> float:
