@@ -49,13 +49,14 @@ def measured(evidence: Evidence, gap: Array) -> Verdicts:
     """The verdicts, given a bound on objective minus optimum in the problem's own units."""
     count, scale = len(gap), evidence.reference + TINY
     finite = np.isfinite(evidence.objective)
+    perfect = (evidence.objective == 0) & (not evidence.problem.has_custom)  # optimal, whatever the multipliers
     return Verdicts(
         evidence.objective,
         evidence.reference,
         np.where(finite, gap / scale, np.inf),
         np.where(finite & (evidence.reference > 0), evidence.floor / scale, 0.0),
         evidence.floor,
-        evidence.stationarity,
+        np.where(perfect, 0.0, evidence.stationarity),
         evidence.column,
         evidence.leftover[np.arange(count), evidence.column],
         evidence.loosest,

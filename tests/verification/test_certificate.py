@@ -157,3 +157,13 @@ def test_the_cross_check_disagrees(xy, planted_bug):
     assert not check.agree
     assert check.rows["active_set"].agrees is False
     assert check.rows["clarabel"].agrees
+
+
+def test_an_objective_of_zero_needs_no_multipliers():
+    """All the weight is on an empty column, so the row's multiplier is only noise."""
+    X, model = np.array([[0.0, 1.0], [0.0, 2.0]]), cr.Model(constraints=cr.simplex(w), intercept=False)
+    problem = bind(model, open_design(model, X, np.zeros(2), None))
+    for point, optimal in (([1.0, 0.0], True), ([1 - 1e-9, 1e-9], False), ([0.0, 0.0], False)):
+        solution = Solution.at(problem, np.array([point]))
+        solution.rows[:] = -1e-22
+        assert certify(problem, solution, 1e-8).optimal(1e-8)[0] == optimal

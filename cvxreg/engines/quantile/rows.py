@@ -36,7 +36,7 @@ def _exactly(problem: Problem, start: Solution, run: Run) -> Solution:
     data, loss, point = problem.data, problem.loss, start.points
     wanted, weights, residual = rows_in_doubt(in_use(point)), data.row_weights, residuals(problem, point)
     while not run.clock.expired:
-        distances, takes_all = np.where(weights > 0, np.abs(residual), np.inf), data.n <= 1.2 * wanted
+        distances, takes_all = np.where(weights > 0, np.abs(residual), np.inf), data.n <= wanted + min(wanted, 300)
         doubtful = np.arange(data.n) if takes_all else np.argpartition(distances, wanted)[:wanted]
         doubtful = np.sort(doubtful[weights[doubtful] > 0])
         slopes = np.where(residual > 0, loss.high, loss.low)
