@@ -17,8 +17,8 @@ from cvxreg.engines.newton import NEWTON
 from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK
 from cvxreg.engines.snapping import snapped
-from cvxreg.problem.atoms import Custom
-from cvxreg.problem.problem import Problem
+from cvxreg.problem.atoms import Custom, Groups
+from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
@@ -74,6 +74,17 @@ def _polisher(problem: Problem) -> Engine | None:
     )
 
 
+def _nothing_to_pin(problem: Problem) -> bool:
+    """Whether a model with a custom term has no zeros, bounds or rows for a polish to make exact."""
+
+    def is_round(term: Term) -> bool:
+        is_ball = term.budget is not None and isinstance(term.atom, Groups) and len(term.atom.sizes) == 1
+        return is_ball or term.atom.degree == 2 or isinstance(term.atom, Custom)
+
+    limited = len(problem.bounds) or len(problem.rows) or not (problem.limits > 0).all()
+    return problem.has_custom and not limited and all(map(is_round, problem.terms))
+
+
 def _settings(solver: str, attempt: int, problem: Problem) -> list[dict[str, Any]]:
     settings, sides = _SETTINGS[solver, problem.has_custom][attempt // 4 :], (problem.data.n, problem.data.m)
     if solver == "clarabel" and problem.has_custom and not attempt:  # refining each step is a fifth of the time
@@ -115,11 +126,12 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
     if (found := _run_solver(solver, writer, _settings(solver, attempt, problem), run)) is None:
         return resting(problem, start)
     rough, forces = statement.answer(found)
-    polished = (
-        _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run)
-        if run.polish
-        else replace(rough)
-    )
+    if solver == "clarabel" and not attempt and _nothing_to_pin(problem):
+        polished = replace(rough, terms={position: forces[position][None] for position in rough.terms})
+    elif run.polish:
+        polished = _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run)
+    else:
+        polished = replace(rough)
     polished.solver_points = rough.points
     return polished
 
