@@ -29,7 +29,6 @@ def calls(rows):
     lasso = cr.Model(cr.squared() + strength * cr.l1(w))
     fit, plain, A = lasso.fit(frame, y), cr.Model().fit(X, y), r.normal(size=(max(rows // 20, 10), COLUMNS))
     named = cr.Model(constraints={f"rule {k}": w.dot(a) <= 1 for k, a in enumerate(A)})
-    custom = cr.Model(cr.squared() + strength * cr.custom(lambda v: cp.sum(cp.huber(v, 0.1)), w))
     series = np.cumsum(r.normal(size=rows)) / rows**0.5 + r.normal(size=rows)
     stepped = cr.Model(constraints=cr.l1(w.diff()) <= 3)
     gentle = cr.Model(cr.squared() + cr.linf(w.diff()))
@@ -51,10 +50,6 @@ def calls(rows):
         "isotonic": lambda: cr.Model(constraints=w.diff() >= 0).fit(None, series),
         "linf penalty on a series": lambda: gentle.fit(None, series),
         "linf penalty on a series, plain CVXPY": lambda: gentle.to_cvxpy(None, series).solve(solver=cp.CLARABEL),
-        "custom term (through CVXPY)": lambda: custom.fit(X, y),
-        "custom term, plain CVXPY": lambda: custom.to_cvxpy(X, y).solve(solver=cp.CLARABEL),
-        "custom term, 10 columns (through CVXPY)": lambda: custom.fit(X[:, :10], y),
-        "custom term, 10 columns, plain CVXPY": lambda: custom.to_cvxpy(X[:, :10], y).solve(solver=cp.CLARABEL),
         "trend under a budget": lambda: stepped.fit(None, series),
         "trend under a budget, plain CVXPY": lambda: stepped.to_cvxpy(None, series).solve(solver=cp.CLARABEL),
     }

@@ -125,6 +125,6 @@ def test_importing_loads_no_heavy_dependency():
 
 
 def test_the_benchmarks_run_at_a_tiny_size():
-    jobs = ["least_squares", "tall_lasso", "simplex", "many_simplexes", "trend_filter"]
+    jobs = ["least_squares", "tall_lasso", "simplex", "many_simplexes", "trend_filter", "quantile_lasso"]
     command = [sys.executable, "-m", "benchmarks", "--scale", "0.005", "--smoke", *jobs]
     assert subprocess.check_output(command, cwd=ROOT, text=True).count("| Least squares") == 2

@@ -87,7 +87,9 @@ def _nothing_to_pin(problem: Problem) -> bool:
 
 def _settings(solver: str, attempt: int, problem: Problem) -> list[dict[str, Any]]:
     settings, sides = _SETTINGS[solver, problem.has_custom][attempt // 4 :], (problem.data.n, problem.data.m)
-    if solver == "clarabel" and problem.has_custom and not attempt:  # refining each step is a fifth of the time
+    # Refining each step is a fifth of Clarabel's time, and seldom needed but beside a norm.
+    beside_norm = any(isinstance(term.atom, Groups) for term in problem.terms)
+    if solver == "clarabel" and problem.has_custom and not (attempt or beside_norm):
         settings = [_TIGHT | {"iterative_refinement_enable": False}, *settings]
     if solver == "clarabel" and min(sides) <= _THIN < max(sides):
         settings = [options | {"direct_solve_method": "qdldl"} for options in settings]
