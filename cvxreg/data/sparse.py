@@ -18,6 +18,15 @@ from cvxreg.runtime.threads import even_spans, shared_out, spans
 _NEARLY_DENSE = 0.15  # with more of their entries filled, columns multiply faster written out
 
 
+def _for_products(values: Any) -> Any:
+    """A small matrix is left to SciPy, which needs no compiling."""
+    if values.nnz <= 2 * BLOCK:
+        return values
+    from cvxreg.data.sparse_block import SparseBlock
+
+    return SparseBlock(values)
+
+
 class Sparse(Stored):
     sparse = True
 
@@ -29,9 +38,9 @@ class Sparse(Stored):
             values.sum_duplicates()
         weights = self.row_weights
         with np.errstate(over="ignore", invalid="ignore"):
-            mean = values.T @ weights
-            squares = sparse.csc_array((values.data**2, values.indices, values.indptr), values.shape)
-            variance = squares.T @ weights - mean**2
+            block = _for_products(values)
+            mean = (weights[None] @ block)[0]
+            variance = (weights @ values.power(2) if block is values else block.column_sums(weights, 2)) - mean**2
             # A column whose mean dwarfs its spread is nearly full, so centring it outright adds little.
             offset = np.flatnonzero(mean**2 > 16 * variance)
             rest = mean.copy()
@@ -47,6 +56,7 @@ class Sparse(Stored):
                     values = both[:, np.argsort(np.concatenate([others, offset]))]
             self._set_statistics(mean, variance, lambda columns: abs(values[:, columns]).T @ (weights > 0) > 0)
         self._own_weights = self.weights
+        self._multiplied = _for_products(values) if offset.size else block
         self._values, self._rest = values, rest if setup.centred else None
 
     @property
@@ -55,7 +65,7 @@ class Sparse(Stored):
         return self._values.nnz / (self.n * self.p)
 
     def _block(self, rows: slice) -> Any:
-        return self._values
+        return self._multiplied
 
     def _spans(self, points: int = 1) -> list[slice]:
         return [slice(None)]

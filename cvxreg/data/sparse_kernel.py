@@ -1,4 +1,4 @@
-"""The Gram matrix of sparse rows. SciPy's product would find the pattern first, and do both triangles."""
+"""Products of a compressed matrix, where SciPy's would do needless work."""
 
 import numpy as np
 
@@ -8,10 +8,27 @@ from cvxreg.runtime.jit import kernel
 
 @kernel
 def add_upper_gram(starts: Array, columns: Array, values: Array, weights: Array, gram: Array) -> None:
-    """Of rows in compressed form, whose columns are sorted."""
+    """Of rows whose columns are sorted. SciPy would find the pattern first, and do both triangles."""
     for row in range(len(weights)):
         stop = np.uint64(starts[row + 1] if weights[row] else 0)
         for a in range(np.uint64(starts[row]), stop):
             line, factor = gram[columns[a]], weights[row] * values[a]
             for b in range(a, stop):
                 line[np.uint64(columns[b])] += factor * values[b]
+
+
+@kernel
+def add_columns(starts: Array, rows: Array, values: Array, factors: Array, out: Array) -> None:
+    for j in range(len(factors)):
+        for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1] if factors[j] != 0 else 0)):
+            out[np.uint64(rows[entry])] += factors[j] * values[entry]
+
+
+@kernel
+def dot_columns(starts: Array, rows: Array, values: Array, vector: Array, power: int, out: Array) -> None:
+    """With a `power` of 2, the columns' entries are squared."""
+    for j in range(len(out)):
+        total = 0.0
+        for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+            total += (values[entry] ** 2 if power == 2 else values[entry]) * vector[np.uint64(rows[entry])]
+        out[j] = total

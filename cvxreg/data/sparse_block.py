@@ -1,0 +1,45 @@
+"""A large matrix of compressed columns, whose products with one vector skip zeros and use the threads."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cvxreg.data.sparse_kernel import add_columns, dot_columns
+from cvxreg.runtime.arrays import Array, for_kernel, times
+from cvxreg.runtime.threads import shared_out
+
+_PIECES = 4
+_SHORT = 15  # entries that take as long as starting on a column does
+
+
+class SparseBlock:
+    __array_ufunc__ = None  # so that `vectors @ block` comes here
+
+    def __init__(self, values: Any) -> None:
+        self._values, effort = values, values.indptr + _SHORT * np.arange(len(values.indptr))
+        self._pieces = list(pairwise([0, *np.searchsorted(effort, np.linspace(0, effort[-1], _PIECES + 1)[1:])]))
+
+    def times(self, coef: Array, by_column: bool) -> Array:
+        """As `runtime.arrays.times`."""
+        values = self._values
+        if len(coef) > 1:
+            return times(values, coef, by_column)
+        result = np.zeros((1, values.shape[0]))
+        add_columns(values.indptr, values.indices, values.data, for_kernel(coef[0]), result[0])
+        return result
+
+    def __rmatmul__(self, vectors: Array) -> Array:
+        return vectors @ self._values if len(vectors) > 1 else self.column_sums(vectors[0], 1)[None]
+
+    def column_sums(self, weights: Array, power: int) -> Array:
+        """Of the entries, or their squares, times their rows' weights."""
+        values, weights, result = self._values, for_kernel(weights), np.empty(self._values.shape[1])
+
+        def work(ends: tuple[int, int]) -> None:
+            dot_columns(values.indptr[ends[0] :], values.indices, values.data, weights, power, result[slice(*ends)])
+
+        shared_out(work, self._pieces)
+        return result
