@@ -94,10 +94,8 @@ class Block:
         memory, lead, _, centre = self._lines
         vectors = for_kernel(coef[0]), for_kernel(targets), _NO_WEIGHTS if weights is None else for_kernel(weights)
         shape, products = np.append(constant, (loss.low, loss.high, loss.width)), np.zeros((1, self.shape[1]))
-        value, square, total = np.array(kernels.sweep_lines(memory, lead, centre, *vectors, shape, products[0]))[
-            :, None
-        ]
-        return value, square, products, total
+        value, square, total = kernels.sweep_lines(memory, lead, centre, *vectors, shape, products[0])
+        return np.array([value]), np.array([square]), products, np.array([total])
 
     def sums(self, weights: Array, response: Array) -> Array:
         """Each column's `Σ s·x`, `Σ s·x·y` and `Σ s·x²`."""

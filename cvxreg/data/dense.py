@@ -138,10 +138,8 @@ class Dense(Stored):
 
     def _row_spans(self) -> list[slice]:
         """Column-major rows are read in runs of one column, which must be long enough to stream."""
-        length = max(
-            min(_ONE_THREAD // self.p, _MOST_SUMMED), 4 * BLOCK // self.p, 256 if is_column_major(self._values) else 32
-        )
-        return even_spans(self.n, length)
+        least = max(4 * BLOCK // self.p, 256 if is_column_major(self._values) else 32)
+        return even_spans(self.n, max(min(_ONE_THREAD // self.p, _MOST_SUMMED), least))
 
     def _gram_spans(self, rows: int, width: int) -> list[slice]:
         length = max(2 * BLOCK // width, min(2 * width, rows - 1), 256)

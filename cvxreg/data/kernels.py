@@ -53,6 +53,7 @@ def _four_ones(i: int, count: int) -> tuple[float, float, float, float]:
 
 @kernel
 def _less(target: float, product: float, constant: float) -> float:
+    """Compiled apart, like `_entry`, so that the sums are not reordered into it."""
     return target - (product + constant)
 
 

@@ -38,21 +38,25 @@ def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array, neg
     program.equal(Triplets.added(Triplets.picking(term.argument, 1.0), Triplets.picking(step, -reach / size)), z / size)
     box = program.at_most(Triplets.picking(np.tile(step, 2), np.repeat([1.0, -1.0], len(z))), np.ones(2 * len(z)))
     matrices, best, goal = program.finished(), np.inf, max(negligible / unit, 100 * _TIGHTEST)
-    for tol, others in ((min(goal / 30, 1e-9), _QUICK), (_TIGHTEST, {}), (_TIGHTEST, _UNSCALED)):
+    across = np.full(len(matrices.c), reach.max() / size)  # a loose solve may end anywhere in the box
+    across[step] = 1
+    tight = [(_TIGHTEST, others, 0 * across) for others in ({}, _UNSCALED, _QUICK)]
+    for tol, others, doubt in [(min(goal / 30, 1e-9), _QUICK, across), *tight]:
         _, x, dual = matrices.solve({"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "max_iter": 100} | others)
         if np.isfinite(x).all() and (dual[box] >= 0).all() and _in_dual_cone(dual[term.rows], form.dims):
-            best = min(best, max(value - unit * (_dual_bound(matrices, x, dual) + weight * form.constant), 0.0))
+            least = unit * (_dual_bound(matrices, x, dual, doubt) + weight * form.constant)
+            best = min(best, max(value - least, 0.0))
         if best <= goal * unit:
             break
     return best
 
 
-def _dual_bound(matrices: Matrices, x: Array, dual: Array) -> float:
-    """What the dual equations miss by is charged at `2|x|`."""
+def _dual_bound(matrices: Matrices, x: Array, dual: Array, doubt: Array) -> float:
+    """What the dual equations miss by is charged at `2|x| + doubt`."""
     P, c, A, b, _ = matrices
     curved = P @ x + x @ P - P.diagonal() * x if P.nnz else 0 * x
     missed = curved + c + dual @ A
-    return float(-b @ dual - x @ curved / 2 + missed @ x - 2 * np.abs(missed) @ np.abs(x))
+    return float(-b @ dual - x @ curved / 2 + missed @ x - np.abs(missed) @ (2 * np.abs(x) + doubt))
 
 
 def _in_dual_cone(dual: Array, dims: Any) -> bool:

@@ -240,7 +240,7 @@ def test_wide_bounds_form_no_gram_matrix_of_all_columns(monkeypatch):
 
 def test_a_sparse_path_whose_points_are_swept_in_groups():
     r = np.random.default_rng(0)
-    X = sparse.random_array((6000, 1200), density=0.02, random_state=r, format="csr")
+    X = sparse.csr_matrix(r.random((6000, 1200)) * (r.random((6000, 1200)) < 0.02))
     y, grid = X[:, :20] @ r.normal(size=20) + 0.1 * r.normal(size=6000), np.geomspace(5e-3, 5e-4, 29)
     path = cr.Model(cr.squared() + LAM * cr.l1(w)).path(X, y, grid)
     for k in (0, 9, 28):

@@ -142,9 +142,8 @@ def _on_rough_gram(problem: Problem, run: Run) -> Solution | None:
         solution, flatness = minimise(problem, smooth, smooth.origin, run)
         point = solution.points
         before, moved = moved, float(np.abs((point - smooth.origin) * data.size).max())
-        if (
-            flatness[0] <= CUT_SHORT or moved**2 <= 1e-13 * before * np.abs(point * data.size).max()
-        ):  # the next move, in effect
+        settled = moved**2 <= 1e-13 * before * np.abs(point * data.size).max()  # the next move, in effect
+        if settled or flatness[0] <= CUT_SHORT:
             return solution
         smooth = smooth.about(point[0], data.sweep(point).gradient)
     return None

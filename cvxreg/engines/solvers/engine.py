@@ -159,7 +159,7 @@ def _polish(
 
 
 def _declines_retry(solver: str, attempt: int, problem: Problem) -> str | None:
-    """The first retry is the other polish. The rest only vary how a custom term is held."""
+    """The first retry is the other polish. The rest only vary how a custom term is solved and held."""
     useful = problem.has_custom and attempt // 4 < len(_SETTINGS[solver, True])
     return None if useful or (attempt == 1 and _polisher(problem)) else "there is nothing new to try"
 
