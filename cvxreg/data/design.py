@@ -217,6 +217,9 @@ class Design(ABC):
     def fitted(self, points: Array) -> Array:
         """`Z·x` for each point."""
 
+    def residuals(self, points: Array) -> Array:
+        return self.response - self.fitted(points)
+
     @abstractmethod
     def adjoint(self, vectors: Array) -> Array:
         """`Z'S·u` for each row `u`."""

@@ -19,7 +19,7 @@ from cvxreg.engines.descent.engine import DESCENT
 from cvxreg.engines.newton import NEWTON
 from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK
-from cvxreg.problem.atoms import Groups, Ridge
+from cvxreg.problem.atoms import Ridge
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
@@ -29,15 +29,11 @@ _QUICK_ENGINES = (LAPACK, BANDED, DESCENT, ACTIVE_SET, NEWTON, QUANTILE)
 _STRIDES = (1.0, 2.0, 3.0, 4.0, 6.0, 10.0, 16.0)  # of the strength's logarithm, in looking for a bracket
 
 
-def _is_norm2(term: Term) -> bool:
-    return isinstance(term.atom, Groups) and len(term.atom.sizes) == 1
-
-
 class _Search:
     def __init__(self, problem: Problem) -> None:
         self.problem, terms = problem, problem.terms
-        self.own = [i for i, t in enumerate(terms) if (t.budget is not None if problem.budgets else _is_norm2(t))]
-        self.as_ridge = len(self.own) == 1 and _is_norm2(terms[self.own[0]])
+        self.own = [i for i, t in enumerate(terms) if (t.budget is not None if problem.budgets else t.is_norm2)]
+        self.as_ridge = len(self.own) == 1 and terms[self.own[0]].is_norm2
         self.tried: dict[float, tuple[float, Solution]] = {}  # by the strength's logarithm: (excess, solution)
 
     def priced(self, strength: float) -> Problem:

@@ -19,7 +19,7 @@ from cvxreg.data.design import Design
 from cvxreg.data.stored import Stored
 from cvxreg.language.loss import Loss
 from cvxreg.problem.affine import Affine
-from cvxreg.problem.atoms import Atom, Custom
+from cvxreg.problem.atoms import Atom, Custom, Groups
 from cvxreg.runtime.arrays import TINY, Array, Members, of_members
 from cvxreg.runtime.caching import cached_property
 
@@ -35,6 +35,10 @@ class Term:
     strength: Array
     folded: bool
     budget: int | None = None
+
+    @property
+    def is_norm2(self) -> bool:
+        return isinstance(self.atom, Groups) and len(self.atom.sizes) == 1
 
     def value(self, points: Array) -> Array:
         values = self.atom.value(self.map(points))

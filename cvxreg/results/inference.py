@@ -188,7 +188,7 @@ def infer(fit: Fit, X: Any, y: Any, sample_weight: Any, weights: str | None, cov
 
 def _sandwich(data: Design, point: Array, whitener: Array, kind: str, frequency: bool) -> Array:
     """`Σ (s·r)²·q·q'` over the whitened rows q. A row of frequency f is f rows, each of weight s/f."""
-    weights, residual = data.row_weights, (data.response - data.fitted(point))[0]
+    weights, residual = data.row_weights, data.residuals(point)[0]
     own = np.where(weights > 0, 1 / data.total_weight, 0.0) if frequency else weights
     middle = np.zeros((whitener.shape[1],) * 2)
     for rows in spans(data.n, max(BLOCK // data.m, 1)):

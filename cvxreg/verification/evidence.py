@@ -65,7 +65,7 @@ class Evidence:
             self._add_budgets()
         self.floor = np.minimum(self.floor, most_floor)  # nor may its multipliers
         if self.slopes is not None:
-            residual = data.response - data.fitted(points)
+            residual = data.residuals(points)
             slack = data.average(residual * (np.where(residual > 0, loss.high, loss.low) - self.slopes))
             self._add_slack(slack, self._slope_scale * data.spread, self.floor)
         for term, own in zip(problem.terms, slacks):

@@ -30,7 +30,7 @@ def _with_best_intercept(problem: Problem, coef: Array) -> Array:
     if data.setup.centred and problem.loss.quadratic:
         point[0, -1] = -data.sweep(point).gradient[0, -1]
     elif data.setup.centred and data.in_memory:
-        point[0, -1] = problem.loss.centre((data.response - data.fitted(point))[0], data.weights)
+        point[0, -1] = problem.loss.centre(data.residuals(point)[0], data.weights)
     else:  # solve for it, under the constraints that speak of it
         lower, upper = (np.append(coef, side[0, -1])[None] for side in problem.box)
         rows = problem.rows.only(problem.rows.map.row_maximum(problem.rows.map.columns == data.p) > 0)

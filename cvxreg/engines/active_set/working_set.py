@@ -91,11 +91,10 @@ class _Rounds:
                 first = slice(self._done, self._done + 1)
                 self._gradient = self._gradients(self._values[None], first)
             chosen = self._choose(members, self._gradient)
-            if len(chosen) > 2 * most:  # as under bounds about 0, where every variable starts in use
+            if len(chosen) > 2 * most:  # as from a dense start, or with many columns that have no penalty
                 break
-            if self._form.count <= _MOST_AT_ONCE and self._subproblems.curvature.is_cheaper_whole(
-                max(len(chosen), foreseen)
-            ):
+            expected = max(len(chosen), foreseen)
+            if self._form.count <= _MOST_AT_ONCE and self._subproblems.curvature.is_cheaper_whole(expected):
                 result.put(slice(self._done, count), self._subproblems.all_at_once(self._values, self._done))
                 return result
             about = (self._smooth.origin, self._smooth.at_origin) if self._screen else (self._values, self._gradient)

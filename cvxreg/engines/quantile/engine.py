@@ -11,7 +11,7 @@ from cvxreg.data.stored import Stored
 from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.base import INFEASIBLE, Engine, Run, one_by_one, resting
 from cvxreg.engines.quantile import rows
-from cvxreg.engines.quantile.smoothed import approach, residuals
+from cvxreg.engines.quantile.smoothed import approach
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
@@ -76,7 +76,7 @@ def _on_few_columns(problem: Problem, optional: Array, start: Solution | None, r
     data, solution, smoothing = problem.data, resting(problem, start), start is None
     slopes = None if start is None else start.slopes
     if slopes is None or not slopes.any():
-        slopes = problem.loss.slope(residuals(problem, solution.points))[None]
+        slopes = problem.loss.slope(data.residuals(solution.points))
     chosen, excess = ~optional | (solution.points[0] != 0), _excess(problem, slopes)
     while not run.clock.expired:
         batch = max(_FIRST_BATCH, int(np.count_nonzero(solution.points)))

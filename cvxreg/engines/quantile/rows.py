@@ -12,7 +12,7 @@ from cvxreg.engines.active_set import engine as active_set
 from cvxreg.engines.active_set.polyhedral import LossRows
 from cvxreg.engines.base import Run, resting
 from cvxreg.engines.quadratic import Quadratic, ridge_rows
-from cvxreg.engines.quantile.smoothed import approach, in_use, residuals, rows_in_doubt, stalls_pivots
+from cvxreg.engines.quantile.smoothed import approach, in_use, rows_in_doubt, stalls_pivots
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
@@ -26,7 +26,7 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     data, solution = problem.data, resting(problem, start)
     far = data.n > 2 * rows_in_doubt(data.m) or (start is None and data.n > 2 * data.m > 80)
     if not far:
-        fitted_exactly = np.abs(residuals(problem, solution.points)) <= 1e-12 * data.spread[0]
+        fitted_exactly = np.abs(data.residuals(solution.points)[0]) <= 1e-12 * data.spread[0]
         far = stalls_pivots(int(fitted_exactly.sum()), solution.points)
     solution, exact = approach(problem, start, run) if far else (solution, False)
     return solution if exact else _exactly(problem, solution, run)
@@ -34,7 +34,7 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
 def _exactly(problem: Problem, start: Solution, run: Run) -> Solution:
     data, loss, point = problem.data, problem.loss, start.points
-    wanted, weights, residual = rows_in_doubt(in_use(point)), data.row_weights, residuals(problem, point)
+    wanted, weights, residual = rows_in_doubt(in_use(point)), data.row_weights, data.residuals(point)[0]
     while not run.clock.expired:
         distances, takes_all = np.where(weights > 0, np.abs(residual), np.inf), data.n <= wanted + min(wanted, 300)
         doubtful = np.arange(data.n) if takes_all else np.argpartition(distances, wanted)[:wanted]
@@ -51,7 +51,7 @@ def _exactly(problem: Problem, start: Solution, run: Run) -> Solution:
         )
         solution, flatness = active_set.minimise(problem, smooth, point[0], run, loss_rows=rows)
         assert solution.slopes is not None
-        reached = residuals(problem, solution.points)
+        reached = data.residuals(solution.points)[0]
         flipped = (reached * slopes * weights < -1e-15 * data.spread[0] * weights).any()
         slopes[doubtful] = -solution.slopes[0] / share
         solution.slopes = slopes[None]

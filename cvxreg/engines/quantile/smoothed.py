@@ -32,24 +32,20 @@ def stalls_pivots(fitted_rows: int, points: Array) -> bool:
     return fitted_rows > max(3 * in_use(points), 300)
 
 
-def residuals(problem: Problem, points: Array) -> Array:
-    return (problem.data.response - problem.data.fitted(points))[0]
-
-
 def _first_guess(problem: Problem) -> Solution:
     """Least squares on targets clipped to their bulk."""
     data = problem.data
     clipped = np.clip(data.response, *np.quantile(data.response[0, :: max(data.n // _PROBES, 1)], [0.02, 0.98]))
     points = data.factor().solve(data.adjoint(clipped))
     if data.setup.centred:
-        points[0, -1] += problem.loss.centre(residuals(problem, points), data.weights)
+        points[0, -1] += problem.loss.centre(data.residuals(points)[0], data.weights)
     return Solution.at(problem, points)
 
 
 def approach(problem: Problem, start: Solution | None, run: Run) -> tuple[Solution, bool]:
     """A point near the answer, with the smoothed loss's slopes; and whether it is the answer itself."""
     data, loss, solution = problem.data, problem.loss, resting(problem, start or _first_guess(problem))
-    used, residual = in_use(solution.points), residuals(problem, solution.points)
+    used, residual = in_use(solution.points), data.residuals(solution.points)[0]
     last = rows_in_doubt(used) / data.n
     final = min(max(min(2 * last, 0.12), 0.8 * used / data.n), 0.5)  # each coefficient in use fits a row exactly
     for share in [0.15, final] if start is None and last < 0.03 else [final]:
@@ -58,7 +54,7 @@ def approach(problem: Problem, start: Solution | None, run: Run) -> tuple[Soluti
             width = 1e-2 * data.spread[0]
         loss = replace(loss, width=width)
         solution = newton.minimise(problem, loss, solution, run, enough=share * data.m / data.n)
-        residual = residuals(problem, solution.points)
+        residual = data.residuals(solution.points)[0]
     slopes = loss.slope(residual)
     in_band = int(np.count_nonzero((slopes > loss.low) & (slopes < loss.high)))
     crowded = in_band > 2 * final * data.n and stalls_pivots(in_band, solution.points)
@@ -75,7 +71,7 @@ def _in_the_limit(problem: Problem, loss: Loss, start: Solution, run: Run) -> So
     data, found = problem.data, list[tuple[Solution, float]]()
     for _ in range(_MOST_WIDTHS):
         start = newton.minimise(problem, loss, start, run)
-        residual = residuals(problem, start.points)
+        residual = data.residuals(start.points)[0]
         start.slopes, loss = loss.slope(residual)[None], replace(loss, width=loss.width / _NARROWING)
         found = [*found[-1:], (start, (data.average(start.slopes * residual) + problem.penalty(start.points))[0])]
         limit = found[0][0].towards(start, _NARROWING / (_NARROWING - 1)).points[0]

@@ -78,7 +78,7 @@ def _nothing_to_pin(problem: Problem) -> bool:
     """Whether a model with a custom term has no zeros, bounds or rows for a polish to make exact."""
 
     def is_round(term: Term) -> bool:
-        is_ball = term.budget is not None and isinstance(term.atom, Groups) and len(term.atom.sizes) == 1
+        is_ball = term.budget is not None and term.is_norm2
         return is_ball or term.atom.degree == 2 or isinstance(term.atom, Custom)
 
     limited = len(problem.bounds) or len(problem.rows) or not (problem.limits > 0).all()

@@ -15,6 +15,7 @@ from cvxreg.problem.atoms import Atom
 from cvxreg.problem.cones import ConeProgram, Triplets
 from cvxreg.problem.statement import range_constraints, range_sides
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.caching import cached_property
 
 Multipliers = Callable[[], Array]
 """Reads some multipliers, once the problem is solved."""
@@ -88,8 +89,13 @@ class AsOneProblem(Writer):
         rules = range_constraints(matrix @ self._u, lower, upper)
         return [(entries, sign, self._kept(rule)) for entries, sign, rule in rules]
 
+    @cached_property
+    def _problem(self) -> cp.Problem:
+        """Kept, so that a solve with other settings need not compile it again."""
+        return cp.Problem(cp.Minimize(self._sums[None]), self._constraints)
+
     def solve(self, options: dict[str, Any]) -> tuple[str, Array | None]:
-        problem = cp.Problem(cp.Minimize(self._sums[None]), self._constraints)
+        problem = self._problem
         try:
             problem.solve(solver=self._solver, warm_start=False, **options)
         except cp.SolverError:

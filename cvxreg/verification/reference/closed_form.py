@@ -116,9 +116,7 @@ def closed_form(problem: Problem, at: Array) -> Array:
     )
     for _ in range(3):  # the later rounds solve for what rounding left
         x[free] += unit * (row_inverse @ ((targets[~single] - coupling @ x) / lengths))
-        residual = np.concatenate(
-            [root * (data.response - data.fitted(x[None]))[0], *(-s * of(x[None])[0] for s, of in ridges)]
-        )
+        residual = np.concatenate([root * data.residuals(x[None])[0], *(-s * of(x[None])[0] for s, of in ridges)])
         x[free] += unit * (basis @ (inverse @ (residual - inverse.T @ (basis.T @ (unit * slope[free])))))
     if lost.size:  # the least norm, or the nearest to the point whose signs were taken
         directions = basis @ lost
