@@ -28,8 +28,9 @@ class Prices:
         self.radius, self.curvature = evidence.radius, costs.ridge
         self.level = 2 * evidence.objective  # bounds Σ pull·|Δ|: the penalty here plus that at the optimum
         norms = [term for term in problem.penalties if term.map.distinct and term.atom.degree == 1]
-        if problem.has_custom:
+        if problem.has_custom:  # which may be negative, so the objective confines nothing
             self.radius, self.pull = evidence.neighbourhood, np.zeros((1, self.data.m))
+            self.level = np.full_like(self.level, np.inf)
         elif not problem.budgets and all(term.folded and isinstance(term.atom, L1) for term in norms):
             self.pull = costs.weight
         else:
