@@ -78,7 +78,8 @@ class Design(ABC):
 
     def blas_threads(self, columns: int | None = None) -> AbstractContextManager[None]:
         """For work on all columns, or so many: BLAS gets threads only where factors are large; see `serial_blas`."""
-        return serial_blas() if self.n * self.m > 5000 and min(self.n, columns or self.m) <= 1500 else nullcontext()
+        tiny = max(self.n, self.m) * self.m <= 5000
+        return nullcontext() if tiny or min(self.n, columns or self.m) > 1500 else serial_blas()
 
     def _with_intercept(self, values: Array, last: float) -> Array:
         return np.concatenate((values, (last,))) if self.setup.intercept else values

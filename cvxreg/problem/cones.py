@@ -80,6 +80,7 @@ class ConeForm:
 class Included(NamedTuple):
     """Where a `ConeForm` stands in a program."""
 
+    variables: Array
     argument: Array
     rows: slice
     slope: Triplets  # its `c`, as one row
@@ -125,7 +126,7 @@ class ConeProgram:
         self._P.append(Triplets(x[P.rows], x[P.columns], weight * P.values * unit[P.rows] * unit[P.columns]))
         scaled = Triplets(A.rows, x[A.columns], A.values * unit[A.columns])
         rows, (used,) = self._require(scaled, form.b, dims_to_solver_cones(form.dims)), form.c.nonzero()
-        return Included(x[form.argument], rows, Triplets(0 * used, x[used], (weight * form.c * unit)[used]))
+        return Included(x, x[form.argument], rows, Triplets(0 * used, x[used], (weight * form.c * unit)[used]))
 
     def finished(self) -> Matrices:
         slope, width = Triplets.added(*self._c), self._width

@@ -139,6 +139,11 @@ class Problem:
         return any(isinstance(term.atom, Custom) for term in self.terms)
 
     @cached_property
+    def never_negative(self) -> bool:
+        """Whether that can be said of the objective."""
+        return all(term.atom.never_negative for term in self.penalties)
+
+    @cached_property
     def is_qp(self) -> bool:
         return all(term.atom.polyhedral or (term.atom.degree == 2 and term.budget is None) for term in self.terms)
 
@@ -162,18 +167,24 @@ class Problem:
         return lambda data: Problem(data, len(data.level), *parts, derived)
 
     def on_columns(self, kept: Array) -> Problem:
-        """With the other coefficients at 0. Only bounds and folded terms may have those, and X must be stored."""
+        """With the other coefficients at 0. No term may have those but folded ones and whole groups. X is stored."""
         assert isinstance(self.data, Stored)
         places, width = np.cumsum(kept) - 1, int(np.count_nonzero(kept))
 
         def narrowed(of: Affine) -> Affine:
-            return replace(of, columns=places[of.columns], width=width)
+            own = kept[of.columns]
+            return replace(of, rows=of.rows[own], columns=places[of.columns[own]], values=of.values[own], width=width)
 
-        terms = [replace(t, map=narrowed(t.map.take(kept[t.map.columns]) if t.folded else t.map)) for t in self.terms]
+        def narrowed_term(term: Term) -> Term:
+            if (entries := kept[term.map.columns]).all():
+                return replace(term, map=narrowed(term.map))
+            atom = term.atom.on_entries(entries) if isinstance(term.atom, Groups) else term.atom
+            return replace(term, atom=atom, map=narrowed(term.map.take(entries)))
+
         bounds = self.bounds.only(kept[self.bounds.map.columns])
         return self.changed(
             data=self.data.on_columns(np.flatnonzero(kept[: self.data.p])),
-            terms=tuple(terms),
+            terms=tuple(map(narrowed_term, self.terms)),
             bounds=replace(bounds, map=narrowed(bounds.map)),
             rows=replace(self.rows, map=narrowed(self.rows.map)),
         )

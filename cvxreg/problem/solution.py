@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvxreg.problem.problem import Problem
 from cvxreg.runtime.arrays import Array, Members
+
+
+class ConePoint(NamedTuple):
+    """The variables and multipliers of a custom term's `ConeForm`, whose argument is the term's over `size`."""
+
+    size: float
+    x: Array
+    dual: Array
 
 
 @dataclass
@@ -24,6 +32,7 @@ class Solution:
     terms: dict[int, Array]
     slopes: Array | None = None
     solver_points: Array | None = None  # a CVXPY solver's own, before polishing
+    cone_points: dict[int, ConePoint] = field(default_factory=dict)  # by position, of a lone member; optional
 
     @staticmethod
     def at(problem: Problem, points: Array) -> Solution:
@@ -34,9 +43,9 @@ class Solution:
         return Solution(points, np.zeros((count, len(problem.rows))), np.zeros((count, problem.budgets)), terms, slopes)
 
     def take(self, members: Members) -> Solution:
-        optional = (None if part is None else part[members] for part in (self.slopes, self.solver_points))
+        slopes, own = (None if part is None else part[members] for part in (self.slopes, self.solver_points))
         terms = {i: multipliers[members] for i, multipliers in self.terms.items()}
-        return Solution(self.points[members], self.rows[members], self.prices[members], terms, *optional)
+        return Solution(self.points[members], self.rows[members], self.prices[members], terms, slopes, own)
 
     def towards(self, other: Solution, share: float) -> Solution:
         """This share of the way to another. Entries in which the two agree stay exact."""

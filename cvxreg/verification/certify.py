@@ -49,7 +49,8 @@ def measured(evidence: Evidence, gap: Array) -> Verdicts:
     """The verdicts, given a bound on objective minus optimum in the problem's own units."""
     count, scale = len(gap), evidence.reference + TINY
     finite = np.isfinite(evidence.objective)
-    perfect = (evidence.objective == 0) & (not evidence.problem.has_custom)  # optimal, whatever the multipliers
+    perfect = (evidence.objective == 0) & evidence.problem.never_negative  # optimal, whatever the multipliers
+    gap = np.fmin(gap, evidence.objective) if evidence.problem.never_negative else gap
     return Verdicts(
         evidence.objective,
         evidence.reference,
@@ -66,11 +67,6 @@ def measured(evidence: Evidence, gap: Array) -> Verdicts:
     )
 
 
-def _with_trivial_bound(evidence: Evidence, gap: Array) -> Array:
-    """No built-in term is negative, so neither is the optimum."""
-    return gap if evidence.problem.has_custom else np.fmin(gap, evidence.objective)
-
-
 @np.errstate(all="ignore")  # a wild candidate overflows into a gap that fails
 def certify(
     problem: Problem, solution: Solution, tol: float, *, aim: float | None = None, precise: bool = False
@@ -78,7 +74,7 @@ def certify(
     """Cheap bounds for the whole batch first; then, while a gap is above `aim`, dearer and tighter ones."""
     aim = tol if aim is None else aim
     evidence = Evidence(problem, solution, precise=precise, aim=aim)
-    verdicts = measured(evidence, _with_trivial_bound(evidence, evidence.slack + Prices(evidence).shared()))
+    verdicts = measured(evidence, evidence.slack + Prices(evidence).shared())
     hopeful = (verdicts.violation <= tol) & (verdicts.stationarity <= tol**0.5)
     for k in (hopeful & ~(verdicts.gap <= aim + verdicts.floor)).nonzero()[0].tolist():
         from cvxreg.verification.correction import corrected

@@ -156,7 +156,8 @@ class Evidence:
             from cvxreg.verification.reformulated import custom_slack
 
             negligible = self._aim * self.reference / (5 * len(self.problem.terms))
-            return custom_slack(atom, of(self.points), v, strength, of.magnitude(self.neighbourhood), negligible)
+            tangents = of(self.points), v, strength, of.magnitude(self.neighbourhood)
+            return custom_slack(atom, *tangents, negligible, solution.cone_points.get(position))
         return np.maximum(atom.slack(of(self.points), v, strength), 0)
 
     @cached_property

@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from cvxreg.problem.atoms import Custom
-from cvxreg.problem.cones import ConeProgram, Matrices, Triplets
+from cvxreg.problem.cones import ConeProgram, Triplets
+from cvxreg.problem.solution import ConePoint
 from cvxreg.runtime.arrays import Array
 
 _TIGHTEST = 1e-13
@@ -20,54 +21,84 @@ _QUICK = {"iterative_refinement_enable": False}
 _UNSCALED = {"equilibrate_enable": False, "static_regularization_constant": 1e-12}
 
 
-def custom_slack(atom: Custom, z: Array, v: Array, strength: Array, reach: Array, negligible: Array) -> Array:
-    """An upper bound for each member, which is not worked below `negligible`."""
+def custom_slack(
+    atom: Custom, z: Array, v: Array, strength: Array, reach: Array, negligible: Array, offered: ConePoint | None
+) -> Array:
+    """An upper bound for each member, which is not worked below `negligible`.
+
+    A point that the engine has `offered` is checked like any other, and may save solving for one.
+    """
     slack, values = np.zeros(len(z)), atom.value(z)
     for k in np.flatnonzero((strength > 0) & np.isfinite(values)):
-        tangent = z[k], values[k], v[k] / strength[k], reach[k % len(reach)]
-        slack[k] = strength[k] * _slack(atom, *tangent, negligible[k] / strength[k])
+        tangent, enough = (z[k], values[k], v[k] / strength[k], reach[k % len(reach)]), negligible[k] / strength[k]
+        bound = np.inf if offered is None else _Tangent(atom, *tangent, offered.size).slack_from(offered)
+        slack[k] = strength[k] * (bound if bound <= enough else min(bound, _Tangent(atom, *tangent).slack(enough)))
     return slack
 
 
-def _slack(atom: Custom, z: Array, value: float, slope: Array, reach: Array, negligible: float) -> float:
-    unit = float(np.abs(slope) @ reach) or abs(value) or 1.0
-    size = float(np.abs(z).max() or reach.max()) if atom.power else 1.0  # a homogeneous term is stated near 1
-    form, weight, program = atom.cone_form(len(z)), size**atom.power / unit, ConeProgram()
-    term, step = program.include(form, weight), program.variables(len(z))
-    program.add_slope(Triplets.added(term.slope, Triplets.picking(step, -slope * reach / unit)))
-    program.equal(Triplets.added(Triplets.picking(term.argument, 1.0), Triplets.picking(step, -reach / size)), z / size)
-    box = program.at_most(Triplets.picking(np.tile(step, 2), np.repeat([1.0, -1.0], len(z))), np.ones(2 * len(z)))
-    matrices, best, goal = program.finished(), np.inf, max(negligible / unit, 100 * _TIGHTEST)
-    across = np.full(len(matrices.c), reach.max() / size)  # a loose solve may end anywhere in the box
-    across[step] = 1
-    tight = [(_TIGHTEST, others, 0 * across) for others in ({}, _UNSCALED, _QUICK)]
-    for tol, others, doubt in [(min(goal / 30, 1e-9), _QUICK, across), *tight]:
-        _, x, dual = matrices.solve({"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "max_iter": 100} | others)
-        if np.isfinite(x).all() and (dual[box] >= 0).all() and _in_dual_cone(dual[term.rows], form.dims):
-            least = unit * (_dual_bound(matrices, x, dual, doubt) + weight * form.constant)
-            best = min(best, max(value - least, 0.0))
-        if best <= goal * unit:
-            break
-    return best
+class _Tangent:
+    """The program for `min(g(z') − slope·(z' − z))` over the box, in which g's argument is `z'/size`."""
 
+    def __init__(self, atom: Custom, z: Array, value: float, slope: Array, reach: Array, size: float = 0.0) -> None:
+        size = (size or float(np.abs(z).max() or reach.max())) if atom.power else 1.0  # a homogeneous term is near 1
+        self._value, self._unit = value, float(np.abs(slope) @ reach) or abs(value) or 1.0
+        self._form, self._weight, program = atom.cone_form(len(z)), size**atom.power / self._unit, ConeProgram()
+        self._term, self._step = term, step = program.include(self._form, self._weight), program.variables(len(z))
+        program.add_slope(Triplets.added(term.slope, Triplets.picking(step, -slope * reach / self._unit)))
+        ties = Triplets.added(Triplets.picking(term.argument, 1.0), Triplets.picking(step, -reach / size))
+        sides = Triplets.picking(np.tile(step, 2), np.repeat([1.0, -1.0], len(z)))
+        self._ties, self._box = program.equal(ties, z / size), program.at_most(sides, np.ones(2 * len(z)))
+        self._matrices = program.finished()
+        self._across = np.full(len(self._matrices.c), reach.max() / size)  # a loose solve may end anywhere in the box
+        self._across[step] = 1
 
-def _dual_bound(matrices: Matrices, x: Array, dual: Array, doubt: Array) -> float:
-    """What the dual equations miss by is charged at `2|x| + doubt`."""
-    P, c, A, b, _ = matrices
-    curved = P @ x + x @ P - P.diagonal() * x if P.nnz else 0 * x
-    missed = curved + c + dual @ A
-    return float(-b @ dual - x @ curved / 2 + missed @ x - np.abs(missed) @ (2 * np.abs(x) + doubt))
+    def slack(self, negligible: float) -> float:
+        best, goal = np.inf, max(negligible / self._unit, 100 * _TIGHTEST)
+        tight = [(_TIGHTEST, others, 0 * self._across) for others in ({}, _UNSCALED, _QUICK)]
+        for tol, others, doubt in [(min(goal / 30, 1e-9), _QUICK, self._across), *tight]:
+            settings = {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "max_iter": 100} | others
+            best = min(best, self._checked(*self._matrices.solve(settings)[1:], doubt))
+            if best <= goal * self._unit:
+                break
+        return best
+
+    def slack_from(self, offered: ConePoint) -> float:
+        """The ties, and then the box, take whatever force the offered multipliers leave on the argument."""
+        x, dual = np.zeros(len(self._matrices.c)), np.zeros(len(self._matrices.b))
+        x[self._term.variables], dual[self._term.rows] = offered.x, self._weight * offered.dual
+        dual[self._ties] = -self._missed(x, dual)[1][self._term.argument]
+        left = self._missed(x, dual)[1][self._step]
+        dual[self._box] = np.maximum(np.append(-left, left), 0)
+        return self._checked(x, dual, self._across)
+
+    def _missed(self, x: Array, dual: Array) -> tuple[Array, Array]:
+        """`P·x`, and what the dual equations miss by."""
+        P, c, A, _, _ = self._matrices
+        curved = P @ x + x @ P - P.diagonal() * x if P.nnz else 0 * x
+        return curved, curved + c + dual @ A
+
+    def _checked(self, x: Array, dual: Array, doubt: Array) -> float:
+        """The slack that these multipliers prove. What the dual equations miss by is charged at `2|x| + doubt`."""
+        finite = np.isfinite(x).all() and np.isfinite(dual).all()
+        if not (finite and (dual[self._box] >= 0).all() and _in_dual_cone(dual[self._term.rows], self._form.dims)):
+            return np.inf
+        curved, missed = self._missed(x, dual)
+        least = -self._matrices.b @ dual - x @ curved / 2 + missed @ x - np.abs(missed) @ (2 * np.abs(x) + doubt)
+        return max(self._value - self._unit * (float(least) + self._weight * self._form.constant), 0.0)
 
 
 def _in_dual_cone(dual: Array, dims: Any) -> bool:
     """To rounding. Cones come in CVXPY's order: zero, non-negative, second-order, semidefinite, exponential, power."""
     triangles = [side * (side + 1) // 2 for side in dims.psd]
-    cuts = np.cumsum([dims.zero, dims.nonneg, *dims.soc, *triangles, 3 * dims.exp, 3 * len(dims.p3d)])
-    _, signs, *cones, exponential, power, others = np.split(dual, cuts)
+    cuts = np.cumsum([dims.zero, dims.nonneg, sum(dims.soc), *triangles, 3 * dims.exp, 3 * len(dims.p3d)])
+    _, signs, rounds, *cones, exponential, power, others = np.split(dual, cuts)
     near = 1 + 1e-12
     inside = [not others.size, (signs >= 0).all()]
-    inside += [np.linalg.norm(cone[1:]) <= near * cone[0] for cone in cones[: len(dims.soc)]]
-    for side, packed in zip(dims.psd, cones[len(dims.soc) :]):
+    if dims.soc:
+        heads, squares = np.cumsum(dims.soc) - dims.soc, rounds**2
+        squares[heads] = 0
+        inside.append((np.sqrt(np.add.reduceat(squares, heads)) <= near * rounds[heads]).all())
+    for side, packed in zip(dims.psd, cones):
         matrix = np.zeros((side, side))
         matrix[np.tril_indices(side)] = packed / 2**0.5
         matrix[np.diag_indices(side)] *= 2**0.5

@@ -69,7 +69,7 @@ def verify(model: Declaration, data: Design, coef: Any, intercept: Any, tol: flo
     excess = given.objective[0] - best.objective[0]
     doubt = 16 * EPS * given.reference[0] + (0.0 if given.precise else given.rounding[0] * given.sweep.slope_size[0])
     bound = max(excess, 0.0) + best.gap[0] * best.reference[0] + doubt
-    verdicts = measured(given, np.array([bound if problem.has_custom else min(bound, given.objective[0])]))
+    verdicts = measured(given, np.array([bound]))
     verdicts.floor[0] = (
         floor / scale if given.reference[0] > 0 else 0.0
     )  # the optimum's, which a wild point cannot raise

@@ -6,7 +6,9 @@ from scipy import optimize, sparse
 
 import cvxreg as cr
 from cvxreg import w
+from cvxreg.problem.cones import Matrices
 from tests.support.conformance import MODELS, twins
+from tests.support.peers import data
 from tests.support.shared import ECOS, SOLVERS
 
 
@@ -161,3 +163,38 @@ def test_a_failed_assertion_in_clarabel_is_a_refusal(xy, monkeypatch):
     monkeypatch.setattr("clarabel.DefaultSolver", panic)
     with pytest.raises(cr.NotCertifiedError):
         cr.Model(cr.squared() + 0.1 * cr.custom(cp.norm1, w)).fit(*xy)
+
+
+def test_one_cone_solve_serves_the_fit_and_the_certificate(xy, monkeypatch):
+    solves, solve = [], Matrices.solve
+    monkeypatch.setattr(Matrices, "solve", lambda *given: solves.append(1) or solve(*given))
+    cr.Model(cr.squared() + 0.1 * cr.custom(lambda v: cp.pnorm(v, 1.5), w)).fit(*xy)
+    assert len(solves) == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "beside", [0.02 * cr.norm2(w), 0.05 * cr.group_l2(w, by=np.arange(30) // 5)], ids=["one", "many"]
+)
+def test_a_custom_term_beside_groups(seed, beside):
+    X, y = data(15, 30, seed)
+    fit = cr.Model(cr.squared() + beside + 0.05 * cr.custom(cp.norm1, w), w >= -0.3).fit(X, y)
+    twin = cr.Model(cr.squared() + beside + 0.05 * cr.l1(w), w >= -0.3).fit(X, y)
+    assert fit.objective == pytest.approx(twin.objective, rel=2e-8)
+
+
+def test_a_perfect_fit_under_a_custom_budget():
+    X, y = data(15, 30)
+    fit = cr.Model(cr.quantile(0.6), [w >= -3, cr.custom(lambda v: cp.sum(cp.huber(v, 0.1)), w) <= 50]).fit(X, y)
+    assert_allclose(fit.predict(X), y, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(900, 200), (200, 700)])
+def test_a_custom_term_on_sparse_rows(shape):
+    r = np.random.default_rng(0)
+    X = sparse.random_array(shape, density=0.02, random_state=r).tocsc()
+    y = X[:, :20] @ r.normal(size=20) + 0.1 * r.normal(size=shape[0]) + 3
+    fit = cr.Model(cr.squared() + 1e-3 * cr.custom(cp.norm1, w), [w >= -0.2, w.sum() == 1]).fit(X, y)
+    twin = cr.Model(cr.squared() + 1e-3 * cr.l1(w), [w >= -0.2, w.sum() == 1]).fit(X, y)
+    assert fit.objective == pytest.approx(twin.objective, rel=2e-8)
+    assert abs(fit.coef.sum() - 1) <= 1e-12 * np.abs(fit.coef).sum()

@@ -9,12 +9,12 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from cvxreg.problem.affine import Affine
-from cvxreg.problem.atoms.base import Step
+from cvxreg.problem.atoms.base import Bends, Step
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.runtime.arrays import Array, or_else
+from cvxreg.runtime.caching import cached_property
 
 
 class Response(NamedTuple):
@@ -22,13 +22,14 @@ class Response(NamedTuple):
 
     force: Array
     curvature: Array
-    bends: Any = None
+    bends: Bends | None = None
     ridge: Array | None = None
 
     def change(self, dz: Array) -> Array:
         result = self.curvature * dz
         if self.bends is not None:
-            result -= self.bends @ (dz @ self.bends)
+            values, which = self.bends
+            result -= values * np.bincount(which, values * dz)[which]
         return result if self.ridge is None else result + self.ridge * (self.ridge @ dz)
 
 
@@ -36,10 +37,18 @@ class Block:
     smooth = False  # smooth blocks are used as they are, with no multiplier to converge
     most_stiffening = 1e8
 
-    def __init__(self, matrix: Any, offset: Array, natural: Array, v: Array | None = None) -> None:
-        self.matrix, self.offset, self.natural = matrix, offset, natural
+    def __init__(self, rows: Any, offset: Array, natural: Array, v: Array | None = None) -> None:
+        """`rows` is an `Affine`, whose own offset is not used, or else the data's matrix."""
+        self.map: Affine | None = rows if isinstance(rows, Affine) else None
+        self.matrix = rows if self.map is None else self.map.matrix
+        self.transposed, self.offset, self.natural = self.matrix.T, offset, natural
         self.v = np.zeros(len(offset)) if v is None else v.copy()
         self.sigma = natural.copy()
+
+    @cached_property
+    def squares(self) -> Any:
+        """Of the entries of `transposed`."""
+        return self.transposed**2
 
     def respond(self, z: Array) -> Response:
         raise NotImplementedError
@@ -58,9 +67,7 @@ def natural_stiffness(of: Affine, stiffness: Array) -> Array:
 
 
 def _response(step: Step, sigma: Array) -> Response:
-    bends = step.bends and step.bends()
-    if bends is not None:
-        bends.data *= np.sqrt(sigma[bends.indices])
+    bends = step.bends and Bends(step.bends.values * np.sqrt(sigma), step.bends.which)
     return Response(step.multiplier, sigma * step.slope, bends)
 
 
@@ -87,8 +94,8 @@ class LossBlock(Block):
 
 class Interval(Block):
     def __init__(self, of: Affine, lower: Array, upper: Array, stiffness: Array, v: Array | None) -> None:
-        super().__init__(of.matrix, np.zeros(len(of)), natural_stiffness(of, stiffness), v)
-        self._map, self._lower, self._upper = of, lower, upper
+        super().__init__(of, np.zeros(len(of)), natural_stiffness(of, stiffness), v)
+        self.of, self._lower, self._upper = of, lower, upper
 
     def respond(self, z: Array) -> Response:
         force = np.maximum(self.v + self.sigma * (z - self._upper), 0) + np.minimum(
@@ -98,13 +105,13 @@ class Interval(Block):
 
     def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
         response = self.respond(z)
-        return [(self._map, response.curvature > 0, np.where(response.force > 0, self._upper, self._lower))]
+        return [(self.of, response.curvature > 0, np.where(response.force > 0, self._upper, self._lower))]
 
 
 class Penalty(Block):
     def __init__(self, term: Term, strength: float, stiffness: Array, v: Array | None) -> None:
         of = term.map
-        super().__init__(of.matrix, of.offset, term.atom.shared(natural_stiffness(of, stiffness)), v)
+        super().__init__(of, of.offset, term.atom.shared(natural_stiffness(of, stiffness)), v)
         self.term, self.strength, self.smooth = term, strength, term.atom.degree == 2
         if of.unit and not term.atom.polyhedral:
             self.most_stiffening = 1e40  # on single coefficients this harms no factor, and mixed scales need it
@@ -132,7 +139,7 @@ class Tangent(Block):
 
     def __init__(self, term: Term, point: Array, stiffness: Array, v: Array) -> None:
         of = term.map
-        super().__init__(of.matrix, -of.linear(point[None])[0], natural_stiffness(of, stiffness), v)
+        super().__init__(of, -of.linear(point[None])[0], natural_stiffness(of, stiffness), v)
 
     def respond(self, z: Array) -> Response:
         return Response(self.v + self.natural * z, self.natural)
@@ -142,9 +149,9 @@ class BudgetBlock(Block):
     """The terms act as penalties at the one price that makes their proximal point spend exactly the limit."""
 
     def __init__(self, terms: list[Term], limit: float, stiffness: Array, v: Array | None, price: float) -> None:
-        of = Affine.stack([term.map for term in terms], terms[0].map.width, unit=False)
+        of = Affine.stack([term.map for term in terms], terms[0].map.width, all(term.map.unit for term in terms))
         natural = np.concatenate([term.atom.shared(natural_stiffness(term.map, stiffness)) for term in terms])
-        super().__init__(of.matrix, of.offset, natural, v)
+        super().__init__(of, of.offset, natural, v)
         ends = np.cumsum([len(term.map) for term in terms])
         self.parts = [(term, slice(end - len(term.map), end)) for term, end in zip(terms, ends)]
         self._limit, self.price, self.trials = limit, price, 0
@@ -190,10 +197,12 @@ class BudgetBlock(Block):
     def respond(self, z: Array) -> Response:
         if not (steps := self._priced_steps(z)):
             return Response(np.zeros(len(z)), np.zeros(len(z)))
-        bends = [sparse.csc_array((len(step.slope), 0)) if step.bends is None else step.bends() for step in steps]
-        joined = bends[0] if len(bends) == 1 else sparse.csc_array(sparse.block_diag(bends))
         force, slope = (np.concatenate(parts) for parts in list(zip(*steps))[:2])
-        response = _response(Step(force, slope, (lambda: joined) if joined.nnz else None), self.sigma)
+        bends = Bends(np.zeros(len(z)), np.zeros(len(z), np.intp))
+        for (_, rows), step in zip(self.parts, steps):
+            if step.bends:
+                bends.values[rows], bends.which[rows] = step.bends.values, step.bends.which + rows.start
+        response = _response(Step(force, slope, bends), self.sigma)
         # The price moves with z to keep the limit; `lean` is the force's derivative in the price.
         gradient = force / self.price
         lean = gradient - response.change(gradient / self.sigma)

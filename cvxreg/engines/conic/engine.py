@@ -7,6 +7,7 @@ import numpy as np
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conic.blocks import Block, BudgetBlock, Interval, LossBlock, Penalty, Response, Tangent
 from cvxreg.engines.conic.newton_system import DenseSystem, SparseSystem
+from cvxreg.engines.few_columns import FewColumns
 from cvxreg.engines.snapping import snapped
 from cvxreg.problem.affine import Affine
 from cvxreg.problem.atoms import Custom
@@ -34,7 +35,11 @@ def _declines(problem: Problem) -> str | None:
 def _suits(problem: Problem) -> bool:
     """From a cold start, long series and very many columns take too many steps; an interior point is quicker."""
     data = problem.data
-    return data.m <= (100 if data.diagonal else _MOST_DENSE if data.sparse else max(_MOST_DENSE, min(data.n, 3000)))
+    most = 100 if data.diagonal else _MOST_DENSE if data.sparse else max(_MOST_DENSE, min(data.n, 3000))
+    if data.m <= most:
+        return True
+    few = FewColumns(problem.member(problem.count - 1))
+    return few.expected() <= most or (not data.sparse and np.sum(~few.optional) <= most)
 
 
 class _Lagrangian:
@@ -105,8 +110,8 @@ class _Lagrangian:
         self.rows = Interval(problem.rows.map, problem.rows.lower[0], problem.rows.upper[0], stiffness, start.rows[0])
         if len(problem.rows):
             self.blocks.append(self.rows)
-        wide = data.m > _MOST_DENSE and (data.sparse or data.m > 2 * data.n)
-        self.system = SparseSystem() if wide and not compresses(problem) else DenseSystem()
+        wide = data.m > (_MOST_DENSE if data.sparse else max(2 * _MOST_DENSE, 2 * data.n))
+        self.system = SparseSystem(iterates=not data.diagonal) if wide and not compresses(problem) else DenseSystem()
 
     def minimise(self, x: Array, spring: Array, run: Run) -> tuple[Array, list[Array]]:
         """Minimise the blocks plus a spring to `x`. Returns the point and each block's force there."""
@@ -115,7 +120,7 @@ class _Lagrangian:
             self.steps += 1
             zs = [block.matrix @ x + block.offset for block in blocks]
             responses = [block.respond(z) for block, z in zip(blocks, zs)]
-            gradient = sum((r.force @ block.matrix for block, r in zip(blocks, responses)), spring * (x - anchor))
+            gradient = sum((block.transposed @ r.force for block, r in zip(blocks, responses)), spring * (x - anchor))
             step = -self.system.solve(blocks, responses, spring, gradient)
             dzs, gain = [block.matrix @ step for block in blocks], -float(gradient @ step)
             pending = sum(
@@ -201,7 +206,15 @@ class _Stiffening:
         self._floor = 1e-3 * (self._sizes @ reach)
         if isinstance(block, Interval):
             self._floor = 1e-3 * (self._sizes @ np.ones(len(reach))) / (self._sizes.astype(bool) @ (1 / reach) + TINY)
-        block.sigma = factor * block.natural
+        # A row over columns that move together meets far more curvature than `natural` says, and would lag the rest.
+        block.sigma = (
+            max(factor, 1e3) if isinstance(block, Interval) and not block.of.unit else factor
+        ) * block.natural
+
+    def temper(self, reach: Array) -> None:
+        """A multiplier from another problem may be so large as to push its row far out of reach."""
+        most = self.block.sigma * (self._sizes @ reach)
+        self.block.v = np.clip(self.block.v, -most, most)
 
     def update(self, x: Array, force: Array) -> float:
         block = self.block
@@ -221,7 +234,12 @@ class _Stiffening:
 
 
 def solve_from(
-    problem: Problem, start: Solution, run: Run, forces: dict[object, Array] | None = None, hold: float = 1.0
+    problem: Problem,
+    start: Solution,
+    run: Run,
+    forces: dict[object, Array] | None = None,
+    hold: float = 1.0,
+    rounds: int = _ROUNDS,
 ) -> Solution:
     """`forces` are a solver's multipliers for the folded terms and the `"box"`, which mark a start as close.
 
@@ -233,8 +251,10 @@ def solve_from(
     stiffened = [
         _Stiffening(block, reach, 3.0 if forces is None else 1e3) for block in lagrangian.blocks if not block.smooth
     ]
+    for part in stiffened if forces is None else ():
+        part.temper(reach)
     spring, best, idle = 1e-3 if forces is None else 1e-6, np.inf, 0
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         before = x
         x, found = lagrangian.minimise(x, spring * lagrangian.stiffness, run)
         force = dict(zip(lagrangian.blocks, found))
@@ -254,8 +274,16 @@ def solve_from(
     return lagrangian.solution(x, found) if np.isfinite(x).all() else start
 
 
-def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+def _on_all_columns(problem: Problem, start: Solution | None, run: Run) -> Solution:
     return solve_from(problem, start or resting(problem, None), run)
+
+
+def _roughly(problem: Problem, start: Solution, run: Run) -> tuple[Solution, bool]:
+    return solve_from(problem, start, run, rounds=1), False
+
+
+def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
+    return FewColumns(problem).solve(_on_all_columns, start, run, _roughly if start is None else None)
 
 
 CONIC = Engine(

@@ -21,7 +21,7 @@ from cvxreg.problem.atoms import Custom, Groups
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import Array, or_else
 
 if TYPE_CHECKING:
     from cvxreg.engines.solvers.writers import Writer
@@ -82,15 +82,17 @@ def _nothing_to_pin(problem: Problem) -> bool:
         return is_ball or term.atom.degree == 2 or isinstance(term.atom, Custom)
 
     limited = len(problem.bounds) or len(problem.rows) or not (problem.limits > 0).all()
-    return problem.has_custom and not limited and all(map(is_round, problem.terms))
+    rough = problem.loss.kind == "huber"  # its slopes come from the point, which is far less accurate than the value
+    return problem.has_custom and not (limited or rough) and all(map(is_round, problem.terms))
 
 
-def _settings(solver: str, attempt: int, problem: Problem) -> list[dict[str, Any]]:
+def _settings(solver: str, attempt: int, problem: Problem, tol: float) -> list[dict[str, Any]]:
     settings, sides = _SETTINGS[solver, problem.has_custom][attempt // 4 :], (problem.data.n, problem.data.m)
-    # Refining each step is a fifth of Clarabel's time, and seldom needed but beside a norm.
-    beside_norm = any(isinstance(term.atom, Groups) for term in problem.terms)
-    if solver == "clarabel" and problem.has_custom and not (attempt or beside_norm):
-        settings = [_TIGHT | {"iterative_refinement_enable": False}, *settings]
+    if solver == "clarabel" and problem.has_custom and not attempt:
+        # Refining each step is a fifth of Clarabel's time, and seldom needed but beside a norm.
+        refines = any(term.is_norm2 or (isinstance(term.atom, Groups) and tol <= 1e-8) for term in problem.terms)
+        accuracy = dict.fromkeys(_TIGHT, 1e-12 if tol <= 1e-8 else min(tol / 1e4, 1e-8))
+        settings = [accuracy | {"iterative_refinement_enable": refines}, *settings]
     if solver == "clarabel" and min(sides) <= _THIN < max(sides):
         settings = [options | {"direct_solve_method": "qdldl"} for options in settings]
     return settings
@@ -125,7 +127,7 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
     # The certificate compiles each custom term by itself in any case.
     writer = FromParts(count) if solver == "clarabel" and problem.has_custom else AsOneProblem(count, solver)
     statement = ScaledStatement(problem, polisher is None, writer)
-    if (found := _run_solver(solver, writer, _settings(solver, attempt, problem), run)) is None:
+    if (found := _run_solver(solver, writer, _settings(solver, attempt, problem, run.tol), run)) is None:
         return resting(problem, start)
     rough, forces = statement.answer(found)
     if solver == "clarabel" and not attempt and _nothing_to_pin(problem):
@@ -134,8 +136,26 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
         polished = _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run)
     else:
         polished = replace(rough)
-    polished.solver_points = rough.points
+    polished.solver_points, polished.cone_points = rough.points, rough.cone_points
     return polished
+
+
+def _turned(problem: Problem, rough: Solution, forces: dict[object, Any], reach: Array) -> Problem:
+    """With each group that is in use shifted to point along its multiplier.
+
+    A solver leaves an angle between them of the root of its tolerance, which costs only its square. Closing it would
+    move the point that far, and a custom term's slope would no longer belong to it.
+    """
+    terms = list(problem.terms)
+    for position, term in enumerate(terms):
+        if isinstance(atom := term.atom, Groups):
+            z, v = term.map(rough.points)[0], forces.get(position, np.zeros(len(term.map)))
+            lengths, pulls = atom.norms(z), atom.norms(v)
+            turn = (lengths / or_else(pulls, 1.0))[atom.group] * v - z
+            used = lengths > 1e-6 * atom.norms(term.map.magnitude(reach[None])[0])
+            turn *= (used & (atom.norms(turn) < 1e-4 * lengths))[atom.group]
+            terms[position] = replace(term, map=replace(term.map, offset=term.map.offset + turn))
+    return problem.changed(terms=tuple(terms))
 
 
 def _polish(
@@ -148,7 +168,8 @@ def _polish(
     run: Run,
 ) -> Solution:
     if polisher is None:
-        polished = conic.solve_from(problem, rough, run, forces, spring)
+        turned = _turned(problem, rough, forces, scales.reach) if problem.has_custom else problem
+        polished = conic.solve_from(turned, rough, run, forces, spring)
         if not np.isfinite(problem.penalty(polished.points) + problem.spent(polished.points).sum()).all():
             polished.points = np.clip(rough.points, *problem.box)  # the polish left a custom term's domain
         return polished

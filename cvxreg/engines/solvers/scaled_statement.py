@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from cvxreg.data.sparse import Sparse
 from cvxreg.engines.conic.engine import compresses
 from cvxreg.engines.solvers.writers import Multipliers, Writer
 from cvxreg.language.loss import Loss
 from cvxreg.problem.affine import Affine
-from cvxreg.problem.atoms import Atom
+from cvxreg.problem.atoms import Atom, Custom
 from cvxreg.problem.problem import Limits, Problem
 from cvxreg.problem.scaling import Scales
-from cvxreg.problem.solution import Solution
+from cvxreg.problem.solution import ConePoint, Solution
 from cvxreg.problem.statement import loss_expression
 from cvxreg.runtime.arrays import Array, or_else
 
@@ -39,6 +40,9 @@ class ScaledStatement:
         self._slopes: tuple[Array, Multipliers] | None = None
         self._terms: dict[int, tuple[Multipliers, float]] = {}  # with the unit of the rows, as for the budgets
         self._budgets: dict[int, tuple[Multipliers, float]] = {}
+        data = problem.data
+        # A solver is quicker on sparse rows than on their dense factor, unless they have more entries.
+        self._compressed = compresses(problem) and not (isinstance(data, Sparse) and data.fill * data.n < data.m / 4)
         self._add_loss()
         for budget in (None, *np.flatnonzero(problem.limits[0] < np.inf).tolist()):
             self._add_terms(budget)
@@ -58,7 +62,7 @@ class ScaledStatement:
     def _add_loss(self) -> None:
         data, scales, loss, writer = self._problem.data, self.scales, self._problem.loss, self._writer
         root = (2 * scales.objective) ** 0.5
-        if compresses(self._problem):
+        if self._compressed:
             if len((factor := data.factor()).root):
                 matrix, target = factor.root * scales.reach, factor.whiten(data.pull)[0]
                 if np.abs(target).max() > 100 * np.abs(matrix).max():  # mostly out of reach: drop the target's square
@@ -111,7 +115,7 @@ class ScaledStatement:
     def answer(self, u: Array) -> tuple[Solution, dict[object, Array]]:
         """The solver's point and multipliers, in the problem's units."""
         problem, point, total = self._problem, u * self.scales.reach, self.scales.objective
-        if not compresses(problem):
+        if not self._compressed:
             point[-1] += problem.data.lean @ point
         solution, forces = Solution.at(problem, point[None]), dict[object, Array]()
         if not self._split:
@@ -120,7 +124,9 @@ class ScaledStatement:
             counted, read = self._slopes
             solution.slopes[0, counted] = read() * total / self.scales.residual / problem.data.row_weights[counted]
         for position, (read, unit) in self._terms.items():
-            forces[position] = read() * total / unit
+            forces[position], term = read() * total / unit, problem.terms[position]
+            if isinstance(term.atom, Custom) and term.budget is None and (found := self._writer.cone_point(term.atom)):
+                solution.cone_points[position] = ConePoint(unit if term.atom.power else 1.0, *found)
         for budget, (read, unit) in self._budgets.items():
             solution.prices[0, budget] = read().sum() * total / unit
         if len(problem.bounds):

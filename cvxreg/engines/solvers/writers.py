@@ -12,7 +12,7 @@ import numpy as np
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
 from cvxreg.problem.atoms import Atom
-from cvxreg.problem.cones import ConeProgram, Triplets
+from cvxreg.problem.cones import ConeProgram, Included, Triplets
 from cvxreg.problem.statement import range_constraints, range_sides
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.caching import cached_property
@@ -51,6 +51,10 @@ class Writer(ABC):
     @abstractmethod
     def solve(self, options: dict[str, Any]) -> tuple[str, Array | None]:
         """CVXPY's word for the status, and `u` if the solver found a finite point."""
+
+    def cone_point(self, atom: Atom) -> tuple[Array, Array] | None:
+        """The variables and multipliers of a penalty's own `ConeForm` at the solution, if it was stated by that."""
+        return None
 
 
 class AsOneProblem(Writer):
@@ -110,7 +114,8 @@ class FromParts(Writer):
     """For Clarabel. Every term is tied."""
 
     def __init__(self, count: int) -> None:
-        self._program, self._count, self._dual = ConeProgram(), count, np.zeros(0)
+        self._program, self._count, self._x, self._dual = ConeProgram(), count, np.zeros(0), np.zeros(0)
+        self._penalties: dict[int, tuple[Included, float, float]] = {}  # by the atom's id; with weight and stretch
         self._spending: dict[int, list[tuple[Triplets, float]]] = defaultdict(list)
         self._program.variables(count)
 
@@ -134,6 +139,7 @@ class FromParts(Writer):
         included = self._program.include(form, weight, stretch)
         if budget is None:
             self._program.add_slope(included.slope)
+            self._penalties[id(atom)] = included, weight, stretch
         else:
             self._spending[budget].append((included.slope, weight * form.constant))
         return self._tie(matrix, offset, included.argument)
@@ -150,6 +156,13 @@ class FromParts(Writer):
         return found
 
     def solve(self, options: dict[str, Any]) -> tuple[str, Array | None]:
-        word, x, self._dual = self._program.finished().solve(options)
+        word, self._x, self._dual = self._program.finished().solve(options)
         status = CLARABEL.STATUS_MAP.get(word, cp.SOLVER_ERROR)
-        return status, x[: self._count] if status in cp.settings.SOLUTION_PRESENT and np.isfinite(x).all() else None
+        found = status in cp.settings.SOLUTION_PRESENT and np.isfinite(self._x).all()
+        return status, self._x[: self._count] if found else None
+
+    def cone_point(self, atom: Atom) -> tuple[Array, Array] | None:
+        included, weight, stretch = self._penalties[id(atom)]
+        x = self._x.copy()
+        x[included.argument] *= stretch
+        return x[included.variables], self._dual[included.rows] / weight

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -14,21 +13,26 @@ if TYPE_CHECKING:
     from cvxreg.problem.cones import ConeForm
 
 
-class Step(NamedTuple):
-    """A multiplier, and its derivative in `t`: `diag(slope) − bends·bends'`.
+class Bends(NamedTuple):
+    """A matrix with one entry in each row: `values[i]` in column `which[i]`."""
 
-    `bends` makes that sparse matrix, which costs more than all the rest and is not wanted in a search.
-    """
+    values: Array
+    which: Array
+
+
+class Step(NamedTuple):
+    """A multiplier, and its derivative in `t`: `diag(slope) − bends·bends'`."""
 
     multiplier: Array
     slope: Array
-    bends: Callable[[], Any] | None = None
+    bends: Bends | None = None
 
 
 class Atom:
     degree = 1  # g(c·z) = c^degree·g(z)
     polyhedral = False
     separable = False
+    never_negative = True
     coercivity: float | Array = 0.0  # g(z) >= Σ coercivity·|z|
 
     @property

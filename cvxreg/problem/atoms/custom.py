@@ -26,6 +26,7 @@ class Custom(Atom):
         except Exception as error:
             raise ModelError(f"The custom function fails on a CVXPY vector of {count} entries: {error}") from error
         check_convex(self._result, self._argument)
+        self.never_negative = bool(self._result.is_nonneg())
         try:
             self._domain = list(self._result.domain)
         except TypeError:  # CVXPY's indicator has none

@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from cvxreg.problem.atoms.base import Atom, Step
+from cvxreg.problem.atoms.base import Atom, Bends, Step
 from cvxreg.runtime.arrays import TINY, Array
 
 
@@ -26,6 +25,11 @@ class Groups(Atom):
     @staticmethod
     def by_size(group: Array) -> Groups:
         return Groups(group, np.sqrt(np.bincount(group)))
+
+    def on_entries(self, kept: Array) -> Groups:
+        """The groups whose entries are kept."""
+        groups, group = np.unique(self.group[kept], return_inverse=True)
+        return Groups(group, self.weight[groups])
 
     def norms(self, z: Array) -> Array:
         return np.sqrt(np.add.reduceat(z[..., self._in_order] ** 2, self.starts, axis=-1))
@@ -56,13 +60,8 @@ class Groups(Atom):
         norms, radius = self.norms(t), strength * self.weight
         outside = norms > radius
         share = np.divide(radius, norms, out=np.ones_like(norms), where=outside)
-
-        def bends() -> Any:
-            radial = np.divide(np.sqrt(share), norms, out=np.zeros_like(norms), where=outside)[self.group] * t
-            starts = np.append(self.starts, len(t))
-            return sparse.csc_array((radial[self.order], self.order, starts), shape=(len(t), len(norms)))
-
-        return Step(share[self.group] * t, share[self.group], bends)
+        radial = np.divide(np.sqrt(share), norms, out=np.zeros_like(norms), where=outside)[self.group] * t
+        return Step(share[self.group] * t, share[self.group], Bends(radial, self.group))
 
     def shared(self, per_entry: Array) -> Array:
         return np.minimum.reduceat(per_entry[self._in_order], self.starts)[self.group]

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from cvxreg.problem.atoms.base import Atom, Step
+from cvxreg.problem.atoms.base import Atom, Bends, Step
 from cvxreg.runtime.arrays import TINY, Array
 
 
@@ -36,4 +35,4 @@ class Linf(Atom):
         depth = ((np.cumsum(falling) + strength) / np.arange(1, len(t) + 1)).min()
         multiplier = np.sign(t) * np.maximum(depth - below_top, 0)
         signs = np.sign(multiplier)
-        return Step(multiplier, np.abs(signs), lambda: sparse.csc_array(signs[:, None] / max(signs @ signs, 1) ** 0.5))
+        return Step(multiplier, np.abs(signs), Bends(signs / max(signs @ signs, 1) ** 0.5, np.zeros(len(t), np.intp)))
