@@ -76,10 +76,9 @@ class Design(ABC):
     def m(self) -> int:
         return self.columns.count + self.setup.intercept
 
-    def blas_threads(self, columns: int | None = None) -> AbstractContextManager[None]:
-        """For work on all columns, or so many: BLAS gets threads only where factors are large; see `serial_blas`."""
-        tiny = max(self.n, self.m) * self.m <= 5000
-        return nullcontext() if tiny or min(self.n, columns or self.m) > 1500 else serial_blas()
+    def blas_threads(self) -> AbstractContextManager[None]:
+        """`serial_blas`, unless no product could be large enough for BLAS to use its threads."""
+        return serial_blas() if max(self.n, self.m) * self.m > 5000 else nullcontext()
 
     def _with_intercept(self, values: Array, last: float) -> Array:
         return np.concatenate((values, (last,))) if self.setup.intercept else values

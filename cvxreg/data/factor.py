@@ -12,6 +12,7 @@ from scipy.linalg import lapack, qr
 
 from cvxreg.runtime.arrays import Array, or_else
 from cvxreg.runtime.caching import cached_property
+from cvxreg.runtime.threads import blas_for_factor
 
 _GRAM_RCOND = 1e-9  # below this, a Cholesky factor of the Gram matrix has too few digits left
 _FEW_DEPENDENTS = 200
@@ -42,7 +43,8 @@ class Factor:
             return Factor(gram, basic, dependent, links, 1.0)
         scaled = gram * (1 / size)
         scaled *= 1 / size[:, None]
-        triangle, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
+        with blas_for_factor(len(scaled)):
+            triangle, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
         smallest = 0.0 if failed else lapack.dpocon(triangle, 1.0)[0]  # about the least eigenvalue
         if smallest < max(least_rcond, 16 * float((noise / size).max()) ** 2):
             return None
@@ -55,7 +57,8 @@ class Factor:
         noise = or_else(noise, 1.0)
         if not matrix.size:
             matrix = np.zeros((1, len(noise)))
-        upper, order = qr(matrix / noise, mode="r", pivoting=True, overwrite_a=True, check_finite=False)
+        with blas_for_factor(min(matrix.shape)):
+            upper, order = qr(matrix / noise, mode="r", pivoting=True, overwrite_a=True, check_finite=False)
         rank = int(np.count_nonzero(np.abs(upper.diagonal()) > 1))
         basic, dependent = order[:rank], order[rank:]
         triangle = np.asfortranarray(upper[:rank, :rank])
@@ -125,7 +128,8 @@ def triangle_of(blocks: Iterable[Array]) -> Array:
     """The R of a QR factorisation of the blocks stacked, holding one block at a time."""
     triangle: Any = None
     for block in blocks:
-        triangle = np.linalg.qr(block if triangle is None else np.vstack([triangle, block]), mode="r")
+        with blas_for_factor(min(block.shape)):
+            triangle = np.linalg.qr(block if triangle is None else np.vstack([triangle, block]), mode="r")
     return triangle
 
 

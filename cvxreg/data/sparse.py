@@ -39,8 +39,12 @@ class Sparse(Stored):
         weights = self.row_weights
         with np.errstate(over="ignore", invalid="ignore"):
             block = _for_products(values)
-            mean = (weights[None] @ block)[0]
-            variance = (weights @ values.power(2) if block is values else block.column_sums(weights, 2)) - mean**2
+            if block is values:
+                mean, cross, squares = weights @ values, None, weights @ values.power(2)
+            else:
+                plain, cross, squares = block.sums(self.weights, self.response[0])
+                mean, squares = (part / (self.n if self.weights is None else 1) for part in (plain, squares))
+            variance = squares - mean**2
             # A column whose mean dwarfs its spread is nearly full, so centring it outright adds little.
             offset = np.flatnonzero(mean**2 > 16 * variance)
             rest = mean.copy()
@@ -55,9 +59,10 @@ class Sparse(Stored):
                     both = sparse.hstack([values[:, others], sparse.csc_array(full)], format="csc")
                     values = both[:, np.argsort(np.concatenate([others, offset]))]
             self._set_statistics(mean, variance, lambda columns: abs(values[:, columns]).T @ (weights > 0) > 0)
-        self._own_weights = self.weights
         self._multiplied = _for_products(values) if offset.size else block
         self._values, self._rest = values, rest if setup.centred else None
+        if cross is not None and len(self.response) == 1 and not offset.size:
+            self.pull = self._join(cross[None], self.average(self.response) * (self.n if self.weights is None else 1))
 
     @property
     def fill(self) -> float:
@@ -92,28 +97,31 @@ class Sparse(Stored):
     def swept_size(self) -> Array:
         return np.hypot(self.size, self.lean)
 
+    @property
+    def stored(self) -> tuple[Array, Array, Array]:
+        """The compressed columns of `Z + lean`, but for the ones. A column whose `size` is 0 may still have entries."""
+        return self._values.indptr, self._values.indices, self._values.data
+
+    def _compressed(self, columns: Array | None) -> Any:
+        """Some columns of `Z + lean`, or all."""
+        inside = slice(None) if columns is None else columns[columns < self.p]
+        values = self._values if columns is None else self._values[:, inside]
+        if self._flat.size and np.diff(values.indptr)[self.sd[inside] == 0].any():
+            values = sparse.csc_array(values * (self.sd[inside] > 0))
+        if self._ones and (columns is None or values.shape[1] < len(columns)):
+            values = sparse.hstack([values, sparse.csc_array(np.ones((self.n, 1)))], format="csc")
+            if columns is not None and columns[-1] != self.p:
+                values = values[:, np.argsort(np.argsort(columns == self.p, kind="stable"))]
+        return values
+
     @cached_property
     def by_column(self) -> Any:
         """`Z + lean`, with its column of ones, in compressed columns."""
-        values = self._values
-        if np.diff(values.indptr)[self._flat].any():
-            values = sparse.csc_array(values * (self.sd > 0))
-        if self._ones:
-            values = sparse.hstack([values, sparse.csc_array(np.ones((self.n, 1)))], format="csc")
-        return values
+        return self._compressed(None)
 
     @cached_property
     def _by_row(self) -> Any:
         return self.by_column.tocsr()
-
-    def column_means(self) -> Array:
-        """`Σ s·by_column`. Only reweighted rows need a pass for it."""
-        own = self.weights is self._own_weights
-        return (
-            self._with_intercept(self.mean if self._rest is None else self._rest, 1.0)
-            if own
-            else self.by_column.T @ self.row_weights
-        )
 
     def matrix(self, rows: Array | slice = slice(None)) -> Any:
         return self._by_row[rows]
@@ -125,7 +133,7 @@ class Sparse(Stored):
 
     def _gram_of(self, columns: Array | None) -> Array:
         chosen = slice(None) if columns is None else columns
-        block, lean, weights = self.by_column[:, chosen], self.lean[chosen], self.row_weights
+        block, lean, weights = self._compressed(columns), self.lean[chosen], self.row_weights
         if block.nnz > _NEARLY_DENSE * self.n * block.shape[1]:
             blocks, gram = spans(self.n, max(16 * BLOCK // block.shape[1], 1000)), np.zeros((block.shape[1],) * 2)
             block = block.tocsr() if len(blocks) > 1 else block

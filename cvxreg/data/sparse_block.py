@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.data.sparse_kernel import add_columns, dot_columns
+from cvxreg.data.sparse_kernel import add_columns, column_sums, dot_columns
 from cvxreg.runtime.arrays import Array, for_kernel, times
 from cvxreg.runtime.threads import shared_out
 
@@ -32,14 +32,20 @@ class SparseBlock:
         return result
 
     def __rmatmul__(self, vectors: Array) -> Array:
-        return vectors @ self._values if len(vectors) > 1 else self.column_sums(vectors[0], 1)[None]
+        if len(vectors) > 1:
+            return vectors @ self._values
+        return self._by_column(dot_columns, np.empty(self._values.shape[1]), vectors[0])[None]
 
-    def column_sums(self, weights: Array, power: int) -> Array:
-        """Of the entries, or their squares, times their rows' weights."""
-        values, weights, result = self._values, for_kernel(weights), np.empty(self._values.shape[1])
+    def sums(self, weights: Array | None, response: Array) -> Array:
+        """Each column's `Σ s·x`, `Σ s·x·y` and `Σ s·x²`. Without `weights`, s is 1."""
+        result = np.empty((self._values.shape[1], 3))
+        return self._by_column(column_sums, result, np.zeros(0) if weights is None else weights, response).T
+
+    def _by_column(self, kernel: Any, result: Array, *vectors: Array) -> Array:
+        values, vectors = self._values, tuple(map(for_kernel, vectors))
 
         def work(ends: tuple[int, int]) -> None:
-            dot_columns(values.indptr[ends[0] :], values.indices, values.data, weights, power, result[slice(*ends)])
+            kernel(values.indptr[ends[0] :], values.indices, values.data, *vectors, result[slice(*ends)])
 
         shared_out(work, self._pieces)
         return result

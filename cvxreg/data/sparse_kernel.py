@@ -25,10 +25,21 @@ def add_columns(starts: Array, rows: Array, values: Array, factors: Array, out: 
 
 
 @kernel
-def dot_columns(starts: Array, rows: Array, values: Array, vector: Array, power: int, out: Array) -> None:
-    """With a `power` of 2, the columns' entries are squared."""
+def dot_columns(starts: Array, rows: Array, values: Array, vector: Array, out: Array) -> None:
     for j in range(len(out)):
         total = 0.0
         for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
-            total += (values[entry] ** 2 if power == 2 else values[entry]) * vector[np.uint64(rows[entry])]
+            total += values[entry] * vector[np.uint64(rows[entry])]
         out[j] = total
+
+
+@kernel
+def column_sums(starts: Array, rows: Array, values: Array, weights: Array, response: Array, out: Array) -> None:
+    """Row j of `out` gets column j's `Σ s·x`, `Σ s·x·y` and `Σ s·x²`. Empty `weights` count as 1."""
+    for j in range(len(out)):
+        plain = cross = square = 0.0
+        for entry in range(np.uint64(starts[j]), np.uint64(starts[j + 1])):
+            row, value = np.uint64(rows[entry]), values[entry]
+            weighted = value * weights[row] if len(weights) else value
+            plain, cross, square = plain + weighted, cross + weighted * response[row], square + weighted * value
+        out[j, 0], out[j, 1], out[j, 2] = plain, cross, square

@@ -246,8 +246,7 @@ class Stored(Design):
 
     def factor(self, columns: Array | None = None) -> Factor:
         if columns is not None and len(columns) < self.m:
-            with self.blas_threads(len(columns)):
-                return self._factor_of(columns)
+            return self._factor_of(columns)
         if self._factor is None:
             self._factor = self._factor_of(None)
         return self._factor

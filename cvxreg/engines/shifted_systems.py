@@ -12,7 +12,7 @@ from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array, or_else
-from cvxreg.runtime.threads import even_spans, shared_out
+from cvxreg.runtime.threads import blas_for_factor, even_spans, shared_out
 
 _MANY = 8  # strengths from which one eigendecomposition beats a factor for each
 
@@ -78,7 +78,7 @@ def by_shifts(problem: Problem, costs: Separable) -> Solution | None:
 
 def _outer_square(block: Array) -> Array:
     """`block·block'`, in pieces that threads share, whose results together are smaller than the block."""
-    parts = even_spans(block.shape[1], max(block.shape[1] // 8, 2 * len(block), 2000))
+    parts = even_spans(block.shape[1], max(block.shape[1] // 8, min(2 * len(block), block.shape[1] - 1), 2000))
     first, *rest = shared_out(lambda part: block[:, part] @ block[:, part].T, parts)
     return sum(rest, first)
 
@@ -87,7 +87,8 @@ def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> 
     if len(shifts) == 1:
         factor = Factor.of_gram(matrix + shifts[0] * np.eye(len(matrix)), np.full(len(matrix), noise**0.5), 1e-7)
         return factor.solve(right) if factor else None
-    values, vectors = np.linalg.eigh(matrix)
+    with blas_for_factor(len(matrix)):
+        values, vectors = np.linalg.eigh(matrix)
     if values[0] + shifts.min() <= max(1e-8 * values[-1], 100 * noise):
         return None
     return (right @ vectors / (values + shifts[:, None])) @ vectors.T

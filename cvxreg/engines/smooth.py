@@ -18,6 +18,7 @@ from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import EPS, Array
+from cvxreg.runtime.threads import blas_for_factor
 
 _MOST_DENSE = 3000  # columns of sparse data that are still solved by a dense factor
 
@@ -99,7 +100,8 @@ def _least_norm(factor: Factor, points: Array) -> Array:
     links, basic = factor.links[tied], factor.basic[tied]
     rows = np.vstack([np.eye(len(tied)), links.T])
     order = np.argsort(-np.abs(rows).max(axis=1))  # with the rows sorted, a pivoted QR is accurate row by row
-    q, r, pivots = linalg.qr(rows[order], mode="economic", pivoting=True, check_finite=False)
+    with blas_for_factor(len(tied)):
+        q, r, pivots = linalg.qr(rows[order], mode="economic", pivoting=True, check_finite=False)
     shares = np.empty((len(rows), len(points)))
     shares[order] = q @ linalg.solve_triangular(r, points[:, basic[pivots]].T, trans="T", check_finite=False)
     points[:, factor.dependent] = shares[len(tied) :].T

@@ -15,6 +15,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _TASKS = 8  # fixed, so that sums are taken in the same order on any number of cores
+_LARGE_FACTOR = 1500
 
 _inside = threading.local()
 _lock = threading.Lock()
@@ -52,6 +53,21 @@ def serial_blas() -> Iterator[None]:
             before = _holders.pop()
             if not _holders:
                 _set_threads(before)
+
+
+@contextmanager
+def blas_for_factor(order: int) -> Iterator[None]:
+    """Give BLAS its threads back for a factorisation that is large enough to repay their spinning."""
+    lifts = order > _LARGE_FACTOR and not getattr(_inside, "worker", False)
+    with _lock:
+        if lifts and _holders:
+            _set_threads(_holders[0])
+    try:
+        yield
+    finally:
+        with _lock:
+            if lifts and _holders:
+                _set_threads([1] * len(_blas()))
 
 
 def _set_threads(counts: list[int]) -> list[int]:

@@ -14,7 +14,6 @@ from cvxreg.engines.base import Run
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.runtime.arrays import Array, largest, of_members
 from cvxreg.runtime.limits import Clock
-from cvxreg.runtime.threads import serial_blas
 
 _ALL_AT_ONCE = 200  # up to this many variables, a working set saves nothing
 _MOST_AT_ONCE = 4000
@@ -177,9 +176,6 @@ def minimise(
     subproblems, values = Subproblems(form, smooth, careful, run.clock), form.lift(start)
     if likely is None and form.count <= _ALL_AT_ONCE:
         return subproblems.all_at_once(values)
-    if careful:
-        return _Rounds(subproblems, values, likely).run(run.clock, most)
-    with serial_blas():  # the kernel's products are small, and the large ones are shared out
-        if likely is None and _all_at_once(form, smooth):
-            return subproblems.all_at_once(values)
-        return _Rounds(subproblems, values, likely).run(run.clock, most)
+    if likely is None and not careful and _all_at_once(form, smooth):
+        return subproblems.all_at_once(values)
+    return _Rounds(subproblems, values, likely).run(run.clock, most)

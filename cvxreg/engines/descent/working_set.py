@@ -91,10 +91,11 @@ class WorkingSet:
             self._rotate(np.flatnonzero(sizes == size), size, lengths * (data.size[self.columns] > 0))
 
     def _sparse(self, data: Sparse) -> Matrix:
-        source, scales, roots = data.by_column, 1 / data.extent[self.columns], np.sqrt(data.row_weights)
-        starts = np.append(0, np.cumsum(np.diff(source.indptr)[self.columns], dtype=np.intp))
+        columns, roots = self.columns, np.sqrt(data.row_weights)
+        scales = (data.size[columns] > 0) / data.extent[columns]
+        starts = np.append(0, np.cumsum(np.append(np.diff(data.stored[0]), data.n)[columns], dtype=np.intp))
         copy = starts, np.zeros(max(starts[-1], 1), np.uint32), np.empty(starts[-1], np.float32)
-        copy_columns((source.indptr, source.indices, source.data), self.columns, roots, scales, copy, self._table[MEAN])
+        copy_columns(data.stored, columns, roots, scales, copy, self._table[MEAN])
         self._table[LEAN], self._table[MASS] = data.lean[self.columns] * scales, roots @ roots
         return *copy, False
 
