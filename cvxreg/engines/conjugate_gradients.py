@@ -11,10 +11,8 @@ from cvxreg.engines.quadratic import Quadratic
 from cvxreg.problem.separable import Separable
 from cvxreg.runtime.arrays import Array
 
-_MOST_STEPS = 20_000
 
-
-def conjugate_gradients(smooth: Quadratic, costs: Separable, run: Run, gain: float = 0.0) -> tuple[Array, bool]:
+def conjugate_gradients(smooth: Quadratic, costs: Separable, run: Run, steps: int, gain: float) -> tuple[Array, bool]:
     """The minimiser, and whether the gradient fell to rounding, or to the share `gain` of its size at the origin.
 
     Without a penalty the coefficients are not rescaled, so that the iterates keep the least norm.
@@ -31,7 +29,7 @@ def conjugate_gradients(smooth: Quadratic, costs: Separable, run: Run, gain: flo
     enough = max(1e-14 * smooth.scale[0], gain * np.abs(remains / sizes).max())
     direction = remains / diagonal
     energy = np.vdot(remains, direction)
-    for _ in range(_MOST_STEPS // (20 if gain else 1)):
+    for _ in range(steps):
         if np.abs(remains / sizes).max() <= enough or run.clock.expired:
             return point, True
         curved = hessian.gradient(direction) + costs.ridge * direction

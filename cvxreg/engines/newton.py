@@ -77,7 +77,7 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
         curvature = curvature or data.curvature(loss, point[0], damping)
         smooth = Quadratic(curvature, point[0], sweep.gradient, sweep.slope_size, ridge_rows(problem))
         if sweeping and only_ridge:
-            trial, _ = conjugate_gradients(smooth, Separable.of(problem), run, gain=1e-3)
+            trial, _ = conjugate_gradients(smooth, Separable.of(problem), run, 1000, gain=0.1)
             solution = with_ridge_multipliers(problem, trial)
         elif sweeping:
             from cvxreg.engines.descent.rounds import Descent

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
+from cvxreg.data.sparse import Sparse
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
 from cvxreg.engines.quadratic import Quadratic, ridge_gradient, ridge_rows, with_ridge_multipliers
@@ -21,6 +22,7 @@ from cvxreg.runtime.arrays import EPS, Array
 from cvxreg.runtime.threads import blas_for_factor
 
 _MOST_DENSE = 3000  # columns of sparse data that are still solved by a dense factor
+_MOST_STEPS = 20_000
 
 
 def _declines(problem: Problem) -> str | None:
@@ -52,7 +54,8 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
         return resting(problem, None)  # ill-conditioned: the next engine's job
     if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
         return one_by_one(solve)(problem, start, run)
-    points = _iterative(problem, costs, run) if large_sparse else _by_factor(problem, costs)
+    if (points := _by_iteration(problem, costs, run, large_sparse)) is None:
+        points = _by_sparse_factor(problem, costs) if large_sparse else _by_factor(problem, costs)
     return with_ridge_multipliers(problem, points + 0.0)
 
 
@@ -109,13 +112,29 @@ def _least_norm(factor: Factor, points: Array) -> Array:
     return points
 
 
-def _iterative(problem: Problem, costs: Separable, run: Run) -> Array:
+def _by_iteration(problem: Problem, costs: Separable, run: Run, large: bool) -> Array | None:
+    """On sparse X, if it converges in the time that a dense factor would take, or none could be held.
+
+    Without a ridge on every coefficient, the certificate needs that factor in any case.
+    """
     data = problem.data
-    if not data.diagonal:
-        point, converged = conjugate_gradients(Quadratic.of(problem), costs, run)
-        if converged:
-            return point
-    elif (smoothed := by_band(problem, costs)) is not None:
+    if not isinstance(data, Sparse) or problem.count > 1:
+        return None
+    ridged, entries = costs.ridge[0, : data.p].all(), data.fill * data.n * data.p
+    # In nanoseconds: forming and factoring the Gram matrix, over two products and Python's share of a step.
+    worth = (data.m**3 / 100 + 10 * data.m**2 + entries**2 / data.n + 10 * entries) / (2 * entries + 1e5)
+    if not (large or (ridged and worth > 30)):
+        return None
+    gain = run.tol / 10 if ridged and run.tol > 1e-8 else 0.0
+    point, converged = conjugate_gradients(
+        Quadratic.of(problem), costs, run, _MOST_STEPS if large else int(worth), gain
+    )
+    return point if converged else None
+
+
+def _by_sparse_factor(problem: Problem, costs: Separable) -> Array:
+    data = problem.data
+    if data.diagonal and (smoothed := by_band(problem, costs)) is not None:
         return smoothed
     ridge = ridge_rows(problem)
     extra = sparse.diags_array(costs.ridge[0]) + (0 if ridge is None else ridge[0].T @ ridge[0])

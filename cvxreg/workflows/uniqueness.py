@@ -33,7 +33,9 @@ def ambiguous_columns(problem: Problem, solved: Solved) -> Array | None:
         return columns[columns < data.p]
     if len(columns) > _MOST and not (plain and data.has_gram):
         return None
-    if not len(columns) or data.clearly_independent(columns) or not (factor := data.factor(columns)).dependent.size:
+    if not (columns < data.p).any():
+        return columns[:0]
+    if data.clearly_independent(columns) or not (factor := data.factor(columns)).dependent.size:
         return columns[:0]
     moves = factor.null_space * data.extent[columns, None]  # in units of each column's size
     if not plain:
