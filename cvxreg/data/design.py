@@ -232,6 +232,10 @@ class Design(ABC):
     def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
         """Evaluate the loss on the rows. Given `slopes` replace the loss's own in the gradient."""
 
+    def gathered_sweep(self, points: Array) -> Sweep:
+        """`sweep` at some points of a batch. The design may keep it for the `sweep` of all of them."""
+        return self.sweep(points)
+
     def precise_sweep(self, points: Array, *, slopes: Array | None = None) -> Sweep | None:
         """`sweep` in twice the precision, where the design has that."""
         return None

@@ -26,6 +26,9 @@ class SparseBlock:
         """As `runtime.arrays.times`."""
         values = self._values
         if len(coef) > 1:
+            used = np.flatnonzero(coef.any(axis=0))
+            if np.diff(values.indptr)[used].sum() * (1 + 2 / len(coef)) < values.nnz:  # a copy is like two products
+                values, coef = values[:, used], coef[:, used]
             return times(values, coef, by_column)
         result = np.zeros((1, values.shape[0]))
         add_columns(values.indptr, values.indices, values.data, for_kernel(coef[0]), result[0])

@@ -16,6 +16,7 @@ from cvxreg.data.design import LARGEST, SMALLEST, Design, Setup, Sweep, out_of_r
 from cvxreg.data.exact import exact_sum
 from cvxreg.data.factor import Factor, triangle_of
 from cvxreg.data.inputs import Rows, Table, require_finite
+from cvxreg.data.kept_sweeps import KeptSweeps
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix, times
 from cvxreg.runtime.limits import require_memory
@@ -31,7 +32,7 @@ class Stored(Design):
     _gram: Array | None = None
     _part: tuple[Array, Array] | None = None  # some columns, and their Gram matrix
     _factor: Factor | None = None
-    _last_sweep: tuple[tuple[Any, ...], Array, Sweep] | None = None  # what it depends on, its point, and itself
+    _kept = KeptSweeps()
 
     def __init__(self, rows: Rows, setup: Setup) -> None:
         assert rows.table is not None
@@ -154,14 +155,18 @@ class Stored(Design):
         return self._join(*summed(work, self._spans(len(points))))
 
     def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
-        """The last one of a single point is kept, since the certificate asks about the point that was last checked."""
-        loss = loss or self.setup.loss
-        if len(points) > 1 or slopes is not None:
+        return self._kept_or_swept(points, slopes, loss or self.setup.loss, False)
+
+    def gathered_sweep(self, points: Array) -> Sweep:
+        return self._kept_or_swept(points, None, self.setup.loss, True)
+
+    def _kept_or_swept(self, points: Array, slopes: Array | None, loss: Loss, gather: bool) -> Sweep:
+        if slopes is not None or len(self.response) > 1:
             return self._swept(points, self.response, slopes, loss)
-        last, asked = self._last_sweep, (self.response, self.weights, loss)
-        if not (last and all(map(is_, last[0], asked)) and np.array_equal(last[1], points)):
-            last = self._last_sweep = asked, points.copy(), self._swept(points, self.response, None, loss)
-        return Sweep(*(part.copy() for part in last[2]))
+        kept, given = self._kept, (self.response, self.weights, loss)
+        if not (kept.given and all(map(is_, kept.given, given))):
+            kept = self._kept = KeptSweeps(given)
+        return kept.at(points, lambda missing: self._swept(missing, self.response, None, loss), gather)
 
     def _swept(self, points: Array, response: Array, slopes: Array | None, loss: Loss) -> Sweep:
         multiply, fuses = self._multiplier(points), self._fuses(points) and slopes is None and loss.width > 0

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from cvxreg.data.design import Design
+from cvxreg.data.design import Design, Sweep
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
@@ -63,17 +64,20 @@ class Quadratic:
     slope: Array
     scale: Array
     ridge: tuple[Any, Array] | None
-    is_loss: bool = False  # whether it is the data's own squared loss, whose gradient a sweep gives
+    sweep: Callable[[Array], Sweep] | None = None  # which gives the gradient, if it is the data's own squared loss
 
     @staticmethod
     def of(problem: Problem) -> Quadratic:
         """Squared loss, about 0."""
         data = problem.data
-        return Quadratic(data, np.zeros(data.m), -data.pull, data.response_size, ridge_rows(problem), True)
+        # On dense X a batch's products are quick enough that keeping them would save nothing.
+        keeps = data.sparse and len(data.level) == 1
+        sweep = data.sweep if problem.count == 1 else data.gathered_sweep if keeps else None
+        return Quadratic(data, np.zeros(data.m), -data.pull, data.response_size, ridge_rows(problem), sweep)
 
     def about(self, origin: Array, slope: Array) -> Quadratic:
         """The same curvature, with this gradient at this point."""
-        return replace(self, origin=origin, slope=slope, is_loss=False)
+        return replace(self, origin=origin, slope=slope, sweep=None)
 
     @property
     def at_origin(self) -> Array:
@@ -84,8 +88,8 @@ class Quadratic:
         data, steps, slope = self.data, points - self.origin, of_members(self.slope, members)
         if data is None or not steps.any():
             gradient = slope + np.zeros_like(points)
-        elif self.is_loss and len(points) == len(self.slope) == 1 and not data.has_gram:
-            gradient = data.sweep(points).gradient  # which the certificate will ask for if this point is the last
+        elif self.sweep and not data.has_gram:
+            gradient = self.sweep(points).gradient  # which the certificate will ask for if these points are the last
         else:
             gradient = steps @ data.gram() if data.has_gram else data.curved(steps)
             gradient += slope

@@ -60,11 +60,15 @@ class Blocks:
         # A column's force is measured against its penalty's strength, kept above the gradient's noise. What is
         # left on a column with no penalty is passed on to the others, so it gets a share of the weakest.
         size = problem.data.extent / scale
-        noise = (residual_size[:, None] + TINY) * size
+        residual = residual_size[:, None] + TINY
         strength = costs[3] + (self.radii / np.sqrt(self.sizes + TINY))[:, block] if self.groups else costs[3]
-        weakest = np.min(strength / size, axis=1, initial=np.inf, where=strength > 0, keepdims=True)
-        strength = np.where(strength > 0, strength, np.minimum(0.2 * weakest * size, 1e-2 * noise))
-        costs.append(np.minimum(strength + 1e-15 / enough * noise, noise + 1e-3 * strength))
+        unit = strength / np.broadcast_to(size, (len(residual), len(size)))  # in the residuals' units, for now
+        free = np.nonzero(unit.min(axis=0) == 0)[0]
+        bare = unit[:, free]
+        unit[:, free] = np.where(bare > 0, bare, np.inf)
+        unit[:, free] = np.where(bare > 0, bare, np.minimum(0.2 * unit.min(axis=1, keepdims=True), 1e-2 * residual))
+        np.minimum(unit + 1e-15 / enough * residual, 1e-3 * unit + residual, out=unit)
+        costs.append(np.multiply(unit, size, out=unit))
         self.costs = tuple(map(for_kernel, costs))
         self._box = problem.box if len(problem.bounds) and (scale != 1).any() else ()
 

@@ -46,7 +46,7 @@ def suits(problem: Problem) -> bool:
     lower, upper = problem.box
     all_in_use = ridged or (not selects(problem) and ((lower < 0) & (upper > 0)).all())
     largest_support = data.m if all_in_use else min(data.n, data.m)
-    return largest_support > _LARGE_SUPPORT * (1 if problem.count == 1 else 2 if ridged or data.sparse else 4)
+    return largest_support > _LARGE_SUPPORT * (1 if problem.count == 1 or ridged else 2 if data.sparse else 4)
 
 
 def _declines(problem: Problem) -> str | None:
@@ -78,6 +78,8 @@ def _by_sweeps(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
     if problem.count < 40 or data.n * data.m < 1e5:
         return stretch(slice(None))
+    if not data.sparse and 1.5 * data.m <= min(data.n, 18 * problem.count):
+        data.gram()  # by all threads together; otherwise each stretch would form it alone
     ends = [round(share * problem.count) for share in _CUTS]
     solution, stretches = resting(problem, start), [slice(*pair) for pair in pairwise(ends)][::-1]
     for members, found in zip(stretches, in_threads(stretch, stretches, run.n_jobs)):

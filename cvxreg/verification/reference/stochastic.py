@@ -35,6 +35,8 @@ def descend_stochastically(
     """The point, the objective after each epoch, and whether it is shown to be within 1e-3 of the optimum."""
     from cvxreg.verification.reference.kernels import steps
 
+    if shuffle and isinstance(problem.data, Dense):
+        problem = problem.changed(data=problem.data.row_major())
     data, loss, scaled = problem.data, problem.loss, Standardised(problem, standardize)
     if data.diagonal or isinstance(data, Summary):
         raise ModelError("SGD visits the rows of X, so it needs them in memory")
@@ -55,12 +57,10 @@ def descend_stochastically(
     total, direction, done, averaged, history = np.zeros(data.m), np.zeros(data.m), 0, 0, []
     blocks = spans(len(counted), max(_BLOCK // data.m // batch, 1) * batch)
 
-    source = data.row_major() if shuffle and isinstance(data, Dense) else data
-
     whole = data.matrix() if data.n * data.m <= _BLOCK else None  # small data makes many epochs
 
     def written_out(picked: Array) -> tuple[Array, Array, Array]:
-        rows = source.matrix(picked) if whole is None else whole[picked]
+        rows = data.matrix(picked) if whole is None else whole[picked]
         return (
             rows.toarray() - data.lean if data.sparse else np.ascontiguousarray(rows),
             data.response[0, picked],
