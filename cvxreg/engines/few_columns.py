@@ -52,16 +52,15 @@ class FewColumns:
         self.optional = ~self._whole_groups(~(held & able))
 
     def _whole_groups(self, marked: Array) -> Array:
+        """The marked columns, and all that share a group with one."""
+        marked = marked.copy()
         for position, atom in self._groups.items():
             columns = self._problem.terms[position].map.columns
             marked[columns] = (np.bincount(atom.group, marked[columns]) > 0)[atom.group]
         return marked
 
-    def _excess(self, solution: Solution, chosen: Array) -> Array:
-        """How far the force on each column at 0 is above what can hold it there, relatively.
-
-        The groups that are not `chosen` get that force as their multipliers in `solution`.
-        """
+    def _at_zero(self, solution: Solution) -> tuple[Array, dict[int, Array]]:
+        """Each column's relative excess of force over what can hold it at 0, and the groups' multipliers there."""
         problem, costs = self._problem, Separable.of(self._problem)
         if solution.slopes is None or not solution.slopes.any():
             force = -problem.data.sweep(solution.points).gradient - costs.tilt
@@ -70,20 +69,26 @@ class FewColumns:
         if len(problem.rows):
             problem.rows.map.add_adjoint(-solution.rows, force)
         push = np.maximum(force * (costs.upper > 0), -force * (costs.lower < 0))  # on a side that is open
-        excess = push[0] / (costs.weight[0] + TINY) - 1
+        excess, multipliers = push[0] / (costs.weight[0] + TINY) - 1, {}
         for position, atom in self._groups.items():
             term, columns = problem.terms[position], problem.terms[position].map.columns
-            left = (np.sign(force) * np.maximum(push - costs.weight, 0))[:, columns]
+            left = multipliers[position] = (np.sign(force) * np.maximum(push - costs.weight, 0))[:, columns]
             np.divide(left, term.map.values, out=left, where=self.optional[columns])
             excess[columns] = (atom.norms(left)[0] / (term.strength * atom.weight) - 1)[atom.group]
-            np.copyto(solution.terms[position], left, where=~chosen[columns])
+        return excess, multipliers
+
+    def _completed(self, solution: Solution, chosen: Array) -> Array:
+        """Give the groups that are not chosen their multipliers. Returns each column's excess."""
+        excess, multipliers = self._at_zero(solution)
+        for position, left in multipliers.items():
+            np.copyto(solution.terms[position], left, where=~chosen[self._problem.terms[position].map.columns])
         return excess
 
     def expected(self) -> int:
         """How many columns are wanted at 0. As a rule the answer uses fewer."""
         if not self.optional.any():
             return len(self.optional)
-        return int(np.sum(~self.optional | (self._excess(resting(self._problem, None), ~self.optional) > 0)))
+        return int(np.sum(~self.optional | (self._at_zero(resting(self._problem, None))[0] > 0)))
 
     def _solved_on(self, chosen: Array, solve: Scout, start: Solution, run: Run) -> tuple[Solution, bool]:
         problem = self._problem
@@ -110,11 +115,15 @@ class FewColumns:
         problem, data = self._problem, self._problem.data
         if not self.optional.any():
             return solve(problem, start, run)
+
+        def exactly(part: Problem, begin: Solution, run: Run) -> tuple[Solution, bool]:
+            return solve(part, begin, run), True
+
         solution = resting(problem, start)
         if start is not None:
             solution.put(slice(None), replace(start, points=solution.points, solver_points=None))
         chosen = self._whole_groups(~self.optional | (solution.points[0] != 0))
-        excess = self._excess(solution, chosen)
+        excess = self._completed(solution, chosen)
         while not run.clock.expired:
             batch = max(_FIRST_BATCH, int(np.count_nonzero(solution.points)))
             if 2 * batch > data.n and not self._groups and fits(data.m):  # the fit will be all but perfect
@@ -122,12 +131,14 @@ class FewColumns:
             chosen[largest(np.where(chosen, -np.inf, excess), batch, _NEAR)] = True
             for columns in (np.arange(data.p), *(problem.terms[i].map.columns for i in self._groups)):
                 chosen[columns[0]] |= not chosen[columns].any()  # neither a design nor a term may be empty
-            if not fits(int(self._whole_groups(chosen).sum())):
+            chosen = self._whole_groups(chosen)
+            if not fits(int(chosen.sum())):
                 break
-            solution, exact = self._solved_on(chosen, scout or (lambda *given: (solve(*given), True)), solution, run)
-            excess = self._excess(solution, chosen)
+            solution, exact = self._solved_on(chosen, scout or exactly, solution, run)
+            excess = self._completed(solution, chosen)
             missing = np.count_nonzero(excess[~chosen] > _ROUNDING)
-            if INFEASIBLE in run.notes or (exact and not missing):
+            broken = exact and problem.rows.errors(solution.points).max(initial=0.0) > 1e-6  # more columns cannot help
+            if INFEASIBLE in run.notes or broken or (exact and not missing):
                 break
             if not exact and missing < _FIRST_BATCH / 4:  # the exact solve's own first batch will take these in
                 scout, chosen = None, self._whole_groups(~self.optional | (solution.points[0] != 0))

@@ -42,12 +42,13 @@ def by_band(problem: Problem, costs: Separable) -> Array | None:
     factor, failed = lapack.dpbtrf(band, lower=True)
     if failed or (factor[0] ** 2 < _LEAST_PIVOT * band[0]).any():
         return None
-    point, before, shifted = np.zeros((1, data.m)), 0.0, any(term.map.shifted for term in problem.terms)
+    point, before, gradient = np.zeros((1, data.m)), 0.0, -data.pull
+    if any(term.map.shifted for term in problem.terms):
+        gradient += ridge_gradient(problem, point)
     for _ in range(8):
-        gradient = data.mean * point - data.pull + ridge_gradient(problem, point) if before or shifted else -data.pull
         step = lapack.dpbtrs(factor, gradient[0], lower=True)[0]
         point -= step
         if (moved := np.abs(step).max()) ** 2 <= 1e-16 * before * np.abs(point).max():  # the next step, in effect
             return point
-        before = moved
+        before, gradient = moved, data.mean * point - data.pull + ridge_gradient(problem, point)
     return None

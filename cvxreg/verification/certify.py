@@ -75,7 +75,7 @@ def certify(
     aim = tol if aim is None else aim
     evidence = Evidence(problem, solution, precise=precise, aim=aim)
     verdicts = measured(evidence, evidence.slack + Prices(evidence).shared())
-    hopeful = (verdicts.violation <= tol) & (verdicts.stationarity <= tol**0.5)
+    hopeful = np.isfinite(verdicts.objective) & (verdicts.violation <= tol) & (verdicts.stationarity <= tol**0.5)
     for k in (hopeful & ~(verdicts.gap <= aim + verdicts.floor)).nonzero()[0].tolist():
         from cvxreg.verification.correction import corrected
 

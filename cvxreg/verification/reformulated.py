@@ -31,7 +31,7 @@ def custom_slack(
     slack, values = np.zeros(len(z)), atom.value(z)
     for k in np.flatnonzero((strength > 0) & np.isfinite(values)):
         tangent, enough = (z[k], values[k], v[k] / strength[k], reach[k % len(reach)]), negligible[k] / strength[k]
-        bound = np.inf if offered is None else _Tangent(atom, *tangent, offered.size).slack_from(offered)
+        bound = np.inf if offered is None else _Tangent(atom, *tangent, offered.size).slack_from(offered, enough)
         slack[k] = strength[k] * (bound if bound <= enough else min(bound, _Tangent(atom, *tangent).slack(enough)))
     return slack
 
@@ -52,24 +52,33 @@ class _Tangent:
         self._across = np.full(len(self._matrices.c), reach.max() / size)  # a loose solve may end anywhere in the box
         self._across[step] = 1
 
+    def _goal(self, negligible: float) -> tuple[float, float]:
+        """In the program's units: the slack that is enough, and the loosest tolerance for finding it."""
+        goal = max(negligible / self._unit, 100 * _TIGHTEST)
+        return goal, min(goal / 30, 1e-9)
+
     def slack(self, negligible: float) -> float:
-        best, goal = np.inf, max(negligible / self._unit, 100 * _TIGHTEST)
+        best, (goal, loosest) = np.inf, self._goal(negligible)
         tight = [(_TIGHTEST, others, 0 * self._across) for others in ({}, _UNSCALED, _QUICK)]
-        for tol, others, doubt in [(min(goal / 30, 1e-9), _QUICK, self._across), *tight]:
+        for tol, others, doubt in [(loosest, _QUICK, self._across), *tight]:
             settings = {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "max_iter": 100} | others
             best = min(best, self._checked(*self._matrices.solve(settings)[1:], doubt))
             if best <= goal * self._unit:
                 break
         return best
 
-    def slack_from(self, offered: ConePoint) -> float:
-        """The ties, and then the box, take whatever force the offered multipliers leave on the argument."""
+    def slack_from(self, offered: ConePoint, negligible: float) -> float:
+        """The ties, and then the box, take whatever force the offered multipliers leave on the argument.
+
+        The other variables have no known range, so their equations must hold as well as a solve here would make them.
+        """
         x, dual = np.zeros(len(self._matrices.c)), np.zeros(len(self._matrices.b))
         x[self._term.variables], dual[self._term.rows] = offered.x, self._weight * offered.dual
         dual[self._ties] = -self._missed(x, dual)[1][self._term.argument]
         left = self._missed(x, dual)[1][self._step]
         dual[self._box] = np.maximum(np.append(-left, left), 0)
-        return self._checked(x, dual, self._across)
+        converged = np.abs(self._missed(x, dual)[1]).max() <= self._goal(negligible)[1]
+        return self._checked(x, dual, self._across) if converged else np.inf
 
     def _missed(self, x: Array, dual: Array) -> tuple[Array, Array]:
         """`P·x`, and what the dual equations miss by."""
@@ -84,7 +93,8 @@ class _Tangent:
             return np.inf
         curved, missed = self._missed(x, dual)
         least = -self._matrices.b @ dual - x @ curved / 2 + missed @ x - np.abs(missed) @ (2 * np.abs(x) + doubt)
-        return max(self._value - self._unit * (float(least) + self._weight * self._form.constant), 0.0)
+        slack = self._value - self._unit * (float(least) + self._weight * self._form.constant)
+        return max(slack, 0.0) if slack >= -1e-9 * (self._unit + abs(self._value)) else np.inf  # or it is no bound
 
 
 def _in_dual_cone(dual: Array, dims: Any) -> bool:

@@ -7,7 +7,7 @@ from scipy import sparse
 import cvxreg as cr
 from cvxreg import w
 from cvxreg.problem.problem import Problem
-from tests.support.peers import by_clarabel
+from tests.support.peers import by_clarabel, data
 
 BY = np.arange(900) // 3
 GROUPS = cr.group_l2(w, by=BY)
@@ -38,3 +38,18 @@ def test_against_a_general_solver(name, loss, monkeypatch):
     for fit in model.path(X, y, [1, 0.012, 0.008], sample_weight=weights, engine=engine):
         assert fit.objective == pytest.approx(by_clarabel(fit.model, X, y, sample_weight=weights), rel=1e-7)
     assert 0 < max(widths) < 900
+
+
+def test_rows_that_conflict_draw_in_no_more_columns(monkeypatch):
+    solves, on_columns = [], Problem.on_columns
+    monkeypatch.setattr(Problem, "on_columns", lambda *given: solves.append(1) or on_columns(*given))
+    with pytest.raises(cr.InfeasibleError):
+        cr.Model(cr.quantile(0.4) + 0.05 * GROUPS, [w[:9].sum() >= 1, w[:9] <= 0]).fit(*data(120, 900), engine="conic")
+    assert len(solves) == 1
+
+
+def test_a_zero_sum_over_columns_with_a_common_factor():
+    X, y = data(150, 900)
+    X += 2 * np.random.default_rng(1).normal(size=(150, 1))
+    model = cr.Model(cr.huber(1.0) + 0.1 * GROUPS, w.sum() == 0)
+    assert model.fit(X, y, engine="conic").objective == pytest.approx(by_clarabel(model, X, y), rel=1e-7)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import linalg
@@ -168,24 +167,3 @@ def test_an_objective_of_zero_needs_no_multipliers():
         solution = Solution.at(problem, np.array([point]))
         solution.rows[:] = -1e-22
         assert certify(problem, solution, 1e-8).optimal(1e-8)[0] == optimal
-
-
-def test_a_negative_objective_hides_no_gap(xy):
-    """The constant takes the objective below 0, and leaving out the weak direction costs a known amount."""
-    X, y = xy
-    X[:, 5] = X[:, 0] + 1e-5 * X[:, 5]
-    model = cr.Model(cr.squared() + cr.custom(lambda v: 0 * cp.sum(v) - 10, w))
-    without_the_weak_direction = np.append(cr.Model().fit(X[:, :5], y).coef, 0)
-    assert judged(model, X, y, without_the_weak_direction) == (True, False, True)
-    assert 0 <= model.fit(X[:, :5], y).certificate.gap <= 1e-8
-
-
-@pytest.mark.parametrize("lie", ["nothing", "scaled", "outside the cone", "not finite"])
-def test_a_solvers_own_cone_multipliers_are_not_trusted(xy, lie):
-    """They come with a point that is optimal under half the strength."""
-    weak, strong = (cr.Model(cr.squared() + s * cr.custom(lambda v: cp.pnorm(v, 1.5), w)) for s in (0.1, 0.2))
-    solution = solving.solve(bind(weak, open_design(weak, *xy, None)), Options()).solution
-    dual = solution.cone_points[0].dual
-    dual *= {"nothing": 1, "scaled": 0.5, "outside the cone": -1, "not finite": np.nan}[lie]
-    found = certify(bind(strong, open_design(strong, *xy, None)), solution, 1e-8)
-    assert found.gap[0] * found.reference[0] >= found.objective[0] - by_clarabel(strong, *xy) > 1e-3

@@ -40,7 +40,7 @@ def _suits(problem: Problem) -> bool:
     if data.m <= most:
         return True
     few = FewColumns(problem.member(problem.count - 1))
-    return few.expected() <= most or (not data.sparse and np.sum(~few.optional) <= most)
+    return few.expected() <= most or (not data.sparse and data.n * data.m > 2e5 and np.sum(~few.optional) <= most)
 
 
 class _Lagrangian:
@@ -285,7 +285,9 @@ def _roughly(problem: Problem, start: Solution, run: Run) -> tuple[Solution, boo
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    return FewColumns(problem).solve(_on_all_columns, start, run, _roughly if start is None else None)
+    # A rough solve cannot tell that the rows conflict, and their growing multipliers would draw in every column.
+    scouts = start is None and not problem.rows.errors(resting(problem, None).points).any()
+    return FewColumns(problem).solve(_on_all_columns, start, run, _roughly if scouts else None)
 
 
 CONIC = Engine(

@@ -32,6 +32,18 @@ def not_separable(problem: Problem) -> str | None:
     return None
 
 
+def _force_units(strength: Array, size: Array, residual: Array, enough: float) -> Array:
+    """A column's force is measured against its penalty's strength, kept above the gradient's noise.
+
+    What is left on a column with no penalty is passed on to the others, so it gets a share of the weakest.
+    """
+    relative = strength / np.broadcast_to(size, (len(residual), len(size)))  # in the residuals' units
+    bare = relative == 0
+    np.copyto(relative, np.inf, where=bare)
+    np.copyto(relative, np.minimum(0.2 * relative.min(axis=1, keepdims=True), 1e-2 * residual), where=bare)
+    return np.minimum(relative + 1e-15 / enough * residual, 1e-3 * relative + residual, out=relative) * size
+
+
 class Blocks:
     """The variables are `scale·x`, which inside a group are the term's own entries.
 
@@ -57,18 +69,8 @@ class Blocks:
         costs = [own.lower, own.upper, own.kink[None], own.weight, own.ridge, own.tilt]
         if (scale != 1).any():
             costs = [part * scale**power for part, power in zip(costs, (1, 1, 1, -1, -2, -1))]
-        # A column's force is measured against its penalty's strength, kept above the gradient's noise. What is
-        # left on a column with no penalty is passed on to the others, so it gets a share of the weakest.
-        size = problem.data.extent / scale
-        residual = residual_size[:, None] + TINY
         strength = costs[3] + (self.radii / np.sqrt(self.sizes + TINY))[:, block] if self.groups else costs[3]
-        unit = strength / np.broadcast_to(size, (len(residual), len(size)))  # in the residuals' units, for now
-        free = np.nonzero(unit.min(axis=0) == 0)[0]
-        bare = unit[:, free]
-        unit[:, free] = np.where(bare > 0, bare, np.inf)
-        unit[:, free] = np.where(bare > 0, bare, np.minimum(0.2 * unit.min(axis=1, keepdims=True), 1e-2 * residual))
-        np.minimum(unit + 1e-15 / enough * residual, 1e-3 * unit + residual, out=unit)
-        costs.append(np.multiply(unit, size, out=unit))
+        costs.append(_force_units(strength, problem.data.extent / scale, residual_size[:, None] + TINY, enough))
         self.costs = tuple(map(for_kernel, costs))
         self._box = problem.box if len(problem.bounds) and (scale != 1).any() else ()
 

@@ -17,11 +17,12 @@ from cvxreg.engines.newton import NEWTON
 from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK
 from cvxreg.engines.snapping import snapped
+from cvxreg.engines.solvers.custom_terms import with_groups_turned, within_domains
 from cvxreg.problem.atoms import Custom, Groups
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import Array, or_else
+from cvxreg.runtime.arrays import Array
 
 if TYPE_CHECKING:
     from cvxreg.engines.solvers.writers import Writer
@@ -136,26 +137,10 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
         polished = _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run)
     else:
         polished = replace(rough)
+    if problem.has_custom:
+        polished.points = within_domains(problem, (polished.points, rough.points), statement.scales.reach)
     polished.solver_points, polished.cone_points = rough.points, rough.cone_points
     return polished
-
-
-def _turned(problem: Problem, rough: Solution, forces: dict[object, Any], reach: Array) -> Problem:
-    """With each group that is in use shifted to point along its multiplier.
-
-    A solver leaves an angle between them of the root of its tolerance, which costs only its square. Closing it would
-    move the point that far, and a custom term's slope would no longer belong to it.
-    """
-    terms = list(problem.terms)
-    for position, term in enumerate(terms):
-        if isinstance(atom := term.atom, Groups):
-            z, v = term.map(rough.points)[0], forces.get(position, np.zeros(len(term.map)))
-            lengths, pulls = atom.norms(z), atom.norms(v)
-            turn = (lengths / or_else(pulls, 1.0))[atom.group] * v - z
-            used = lengths > 1e-6 * atom.norms(term.map.magnitude(reach[None])[0])
-            turn *= (used & (atom.norms(turn) < 1e-4 * lengths))[atom.group]
-            terms[position] = replace(term, map=replace(term.map, offset=term.map.offset + turn))
-    return problem.changed(terms=tuple(terms))
 
 
 def _polish(
@@ -168,11 +153,8 @@ def _polish(
     run: Run,
 ) -> Solution:
     if polisher is None:
-        turned = _turned(problem, rough, forces, scales.reach) if problem.has_custom else problem
-        polished = conic.solve_from(turned, rough, run, forces, spring)
-        if not np.isfinite(problem.penalty(polished.points) + problem.spent(polished.points).sum()).all():
-            polished.points = np.clip(rough.points, *problem.box)  # the polish left a custom term's domain
-        return polished
+        turned = with_groups_turned(problem, rough, forces, scales.reach) if problem.has_custom else problem
+        return conic.solve_from(turned, rough, run, forces, spring)
     # Where a column or the target has no variation, a solver's value is only noise.
     point = np.where((problem.data.size > 0) & problem.data.response_size.any(), rough.points[0], 0.0)
     start = Solution.at(problem, snapped(problem, point, 1e-7, scales.reach)[None])

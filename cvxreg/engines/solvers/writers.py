@@ -101,7 +101,8 @@ class AsOneProblem(Writer):
     def solve(self, options: dict[str, Any]) -> tuple[str, Array | None]:
         problem = self._problem
         try:
-            problem.solve(solver=self._solver, warm_start=False, **options)
+            with np.errstate(all="ignore"):  # CVXPY evaluates the objective, perhaps just outside its domain
+                problem.solve(solver=self._solver, warm_start=False, **options)
         except cp.SolverError:
             return cp.SOLVER_ERROR, None
         values = [variable.value for variable in problem.variables()]

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from cvxreg.errors import ModelError
 from cvxreg.language.convexity import check_convex
 from cvxreg.problem.atoms.base import Atom
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.caching import cached_property
+
+
+def _holds(rule: Any) -> bool:
+    """Just outside its domain a function may evaluate to anything, as 1/z does. Only an equality may be rounded."""
+    from cvxpy.constraints import Equality
+
+    allowed = 1e-12 * np.abs(rule.args[0].value).max() if isinstance(rule, Equality) else 0.0
+    return bool(np.abs(rule.residual).max() <= allowed)  # its sign differs between versions of CVXPY
 
 
 class Custom(Atom):
@@ -59,9 +68,20 @@ class Custom(Atom):
         for k, entries in enumerate(z):
             self._argument.save_value(entries)  # unchecked, which is several times as quick
             with np.errstate(all="ignore"):
-                inside = all(np.max(rule.residual) <= 1e-12 * np.abs(entries).max() for rule in self._domain)
-                values[k] = np.sum(self._result.value) if inside else np.inf
+                values[k] = np.sum(self._result.value) if all(map(_holds, self._domain)) else np.inf
         return np.where(np.isnan(values), np.inf, values)
+
+    def trespasses(self, entries: Array) -> Iterator[tuple[Any, Array]]:
+        """The inequalities of the domain that these entries break: their gradients, as rows, and by how much."""
+        from cvxpy.constraints import Inequality
+
+        self._argument.save_value(entries)
+        for rule in (rule for rule in self._domain if isinstance(rule, Inequality) and rule.expr.is_affine()):
+            excess = np.ravel(rule.expr.value, order="F")
+            if (broken := np.flatnonzero(excess > 0)).size and rule.expr.variables():
+                gradients = rule.expr.grad[self._argument]
+                gradients = sparse.csr_array(gradients.T if sparse.issparse(gradients) else np.atleast_2d(gradients))
+                yield gradients[broken], excess[broken]
 
     def cvxpy(self, z: Any) -> Any:
         import cvxpy as cp
