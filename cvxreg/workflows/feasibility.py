@@ -9,11 +9,12 @@ import numpy as np
 
 from cvxreg.data.dense import Dense
 from cvxreg.engines.active_set import engine as active_set
-from cvxreg.engines.base import Run
+from cvxreg.engines.base import Run, resting
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.problem.problem import Problem, of_structure
 from cvxreg.problem.quadratic_program import to_qp
 from cvxreg.runtime.arrays import Array
+from cvxreg.verification.feasibility import overshoots
 
 
 def contradictory(problem: Problem) -> Array:
@@ -66,6 +67,8 @@ def is_feasible(problem: Problem, least: Callable[[Problem], float]) -> bool:
     """For one member. Curved budgets are added one by one: each must exceed the least that it can spend."""
     if contradictory(problem)[0]:
         return False
+    if not overshoots(problem, resting(problem, None).points):
+        return True
     blank = _without_loss(problem)
     curved = sorted({term.budget for term in problem.terms if term.budget is not None and not term.atom.polyhedral})
     kept = [k for k in range(problem.budgets) if k not in curved]
