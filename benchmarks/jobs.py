@@ -78,11 +78,14 @@ def single_lasso(n, p, share, v):
     return contests.lasso(v.regression(v.size(n), v.size(p), 20), share, f"Lasso at {share:.0%}")
 
 
-def custom_term(title, function, radius, n, p, v):
-    return contests.custom_term(v.plain.regression(v.size(n), v.size(p), 10), title, function, radius)
+def custom_term(title, function, radius, n, p, is_sparse, v):
+    n, p = v.size(n), v.size(p)
+    sample = replace(v.words(n, p, 10 * n), name="sparse") if is_sparse else v.plain.regression(n, p, 10)
+    return contests.custom_term(sample, title, function, radius)
 
 
 LASSO_SHAPES = [(500, 30), (20_000, 100), (20_000, 500), (2000, 800), (200, 2000), (500, 5000)]
+CUSTOM_SHAPES = [(100, 20, False), (2000, 100, False), (30, 150, False), (150, 1000, False), (1000, 600, True)]
 CUSTOM_TERMS = {
     "huber": ("Huber penalty", lambda u: cp.sum(cp.huber(u, 0.1)), None),
     "power": ("1.5-norm", lambda u: cp.pnorm(u, 1.5), None),
@@ -94,8 +97,8 @@ SETS = {
         f"{n}x{p}_{share}": partial(single_lasso, n, p, share) for n, p in LASSO_SHAPES for share in (0.1, 0.02)
     },
     "custom": {
-        f"{name}_{n}x{p}": partial(custom_term, *term, n, p)
+        f"{name}_{n}x{p}": partial(custom_term, *term, n, p, is_sparse)
         for name, term in CUSTOM_TERMS.items()
-        for n, p in [(100, 20), (2000, 100), (30, 150), (150, 1000)]
+        for n, p, is_sparse in CUSTOM_SHAPES
     },
 }

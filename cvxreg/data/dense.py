@@ -258,14 +258,16 @@ class Dense(Stored):
         return Dense(Rows(table, sampled(self.targets[0])[None], weights), self.setup, gram=True)
 
     def clearly_independent(self, columns: Array) -> bool:
-        if self.has_gram or not (len(columns) and self.size[columns].all()):
+        if self._factor is not None or not (len(columns) and (size := self.size[columns]).all()):
             return False
-        margin = np.maximum(100 * (self.noise / self.extent)[columns] ** 2, 1e-4)
+        margin = np.maximum(100 * (self.noise[columns] / size) ** 2, 1e-4)
+        if self.has_gram:
+            return exceeds(self.gram(columns), margin * size**2)
         rough = None if self._rough is None else self._rough.of(columns, self.m)
         if rough is None and (sample := self.__dict__.get("sample")) is not None:  # only if it has been drawn already
             # The other rows only add curvature to that of the sample's, at their share of the weight.
             share = sample.total_weight / (self.n if self.weights is None else 1)
-            return exceeds(share * sample.gram(columns) / self.extent[columns] / self.extent[columns, None], margin)
+            return exceeds(share * sample.gram(columns), margin * size**2)
         if rough is None and _FEW < len(columns) < 0.8 * self.n and not self._has_part(columns):
             rough = self.rough_gram(columns)
         return rough is not None and exceeds(rough, margin + ERROR * len(columns))

@@ -161,7 +161,8 @@ class Stored(Design):
         return self._kept_or_swept(points, None, self.setup.loss, True)
 
     def _kept_or_swept(self, points: Array, slopes: Array | None, loss: Loss, gather: bool) -> Sweep:
-        if slopes is not None or len(self.response) > 1:
+        checked_by_gram = self.has_gram and loss.quadratic  # so only the certificate makes a pass
+        if slopes is not None or len(self.response) > 1 or checked_by_gram:
             return self._swept(points, self.response, slopes, loss)
         kept, given = self._kept, (self.response, self.weights, loss)
         if not (kept.given and all(map(is_, kept.given, given))):

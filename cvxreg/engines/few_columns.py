@@ -40,10 +40,12 @@ class FewColumns:
         able[problem.data.p :] = False
         if not ((rows.lower <= 0).all() and (rows.upper >= 0).all() and able[rows.map.columns].all()):
             able[rows.map.columns] = False  # the others alone might not meet the rows
-        others = {position: term for position, term in enumerate(problem.terms) if not term.folded}
-        for position, term in others.items():
+        taken = np.zeros(len(able), dtype=bool)
+        for position, term in enumerate(problem.terms):
+            if term.folded:
+                continue
             of = term.map
-            able[of.columns[sum(np.isin(of.columns, t.map.columns) for t in others.values()) > 1]] = False
+            able[of.columns[taken[of.columns]]], taken[of.columns] = False, True  # no two such terms may share it
             if isinstance(term.atom, Groups) and of.distinct and not of.shifted and term.strength.all():
                 self._groups[position] = term.atom
                 held[of.columns], able[of.columns[of.values == 0]] = True, False

@@ -54,6 +54,8 @@ def for_kernel(values: Array) -> Array:
 
 def submatrix(square: Array, indices: Array) -> Array:
     """These rows and columns, by way of a few rows at a time that stay in cache."""
+    if square.size <= BLOCK // 4:
+        return square.take(indices, axis=0).take(indices, axis=1)
     result, step = np.empty((len(indices), len(indices)), square.dtype), BLOCK // (4 * len(square) + 1) + 1
     for start in range(0, len(indices), step):
         rows = slice(start, start + step)

@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -55,18 +55,21 @@ def serial_blas() -> Iterator[None]:
                 _set_threads(before)
 
 
-@contextmanager
-def blas_for_factor(order: int) -> Iterator[None]:
+def blas_for_factor(order: int) -> AbstractContextManager[None]:
     """Give BLAS its threads back for a factorisation that is large enough to repay their spinning."""
-    lifts = order > _LARGE_FACTOR and not getattr(_inside, "worker", False)
+    return _hold_lifted() if order > _LARGE_FACTOR and not getattr(_inside, "worker", False) else nullcontext()
+
+
+@contextmanager
+def _hold_lifted() -> Iterator[None]:
     with _lock:
-        if lifts and _holders:
+        if _holders:
             _set_threads(_holders[0])
     try:
         yield
     finally:
         with _lock:
-            if lifts and _holders:
+            if _holders:
                 _set_threads([1] * len(_blas()))
 
 
@@ -129,6 +132,8 @@ def tasks_of(items: Sequence[Item]) -> list[Sequence[Item]]:
 
 def summed(work: Callable[[Item], tuple[Any, ...]], items: Sequence[Item], *, alone: bool = False) -> tuple[Any, ...]:
     """The sums of the arrays that `work` returns for each item, in threads unless `alone`."""
+    if len(items) == 1:
+        return work(items[0])
 
     def add_up(parts: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:
         totals = next(parts)
@@ -137,7 +142,7 @@ def summed(work: Callable[[Item], tuple[Any, ...]], items: Sequence[Item], *, al
                 total += value
         return totals
 
-    if alone or len(items) == 1:
+    if alone:
         return add_up(map(work, items))
     return add_up(iter(shared_out(lambda task: add_up(map(work, task)), tasks_of(items))))
 

@@ -59,6 +59,7 @@ def violation(problem: Problem, points: Array) -> tuple[Array, Array, Array]:
     worst, entry, amount = np.zeros(len(points)), np.full(len(points), -1), np.zeros(len(points))
     for entries, over, relative in overshoots(problem, points):
         at = np.arange(len(points)), relative.argmax(axis=1)
-        worse = ~(relative[at] <= worst)
-        worst[worse], entry[worse], amount[worse] = relative[at][worse], entries[at[1]][worse], over[at][worse]
+        worse = ~((largest := relative[at]) <= worst)
+        for known, found in ((worst, largest), (entry, entries[at[1]]), (amount, over[at])):
+            np.copyto(known, found, where=worse)
     return worst, entry, amount

@@ -104,8 +104,9 @@ def test_a_sweep_under_huber_loss(form, rows):
 
 def test_a_kept_sweep_answers_only_its_own_question():
     r = np.random.default_rng(0)
-    X, y, point, huber = r.normal(size=(50, 3)), r.normal(size=50), r.normal(size=(1, 3)), cr.Model(cr.huber(0.1)).loss
-    data = open_design(cr.Model(intercept=False), X, y, None)
+    X, y, point = r.normal(size=(50, 80)), r.normal(size=50), r.normal(size=(1, 80)) / 9
+    data, huber = open_design(cr.Model(intercept=False), X, y, None), cr.Model(cr.huber(0.1)).loss
+    assert not data.has_gram  # or nothing is kept
 
     def gradient(slopes):
         return -slopes[None] @ X / 50

@@ -46,11 +46,12 @@ class Costs(NamedTuple):
 
     @staticmethod
     def joined(parts: list[Costs]) -> Costs:
-        return (
-            parts[0]
-            if len(parts) == 1
-            else Costs(*(side_by_side(list(field)) for field in zip(*parts or [Costs.of(0)])))
-        )
+        if len(parts) < 2:
+            return parts[0] if parts else _NO_COSTS
+        return Costs(*(side_by_side(list(field)) for field in zip(*parts)))
+
+
+_NO_COSTS = Costs.of(0)
 
 
 class LossRows(NamedTuple):

@@ -49,7 +49,8 @@ class Subproblems:
         costs = np.empty((count if max(map(len, (*form.costs, *form.row_costs))) > 1 else 1, 6, m + k))
         for row, (own, of_rows) in enumerate(zip(form.costs, form.row_costs)):
             costs[:, row, :m] = own[:, picked] if len(own) == 1 else own[np.ix_(members, chosen)]
-            costs[:, row, m:] = of_members(of_rows, members)
+            if k:
+                costs[:, row, m:] = of_members(of_rows, members)
         rows, offset = form.matrix, form.offset
         if not whole:
             outside = start.copy()

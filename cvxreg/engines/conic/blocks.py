@@ -35,7 +35,7 @@ class Response(NamedTuple):
 
 class Block:
     smooth = False  # smooth blocks are used as they are, with no multiplier to converge
-    most_stiffening = 1e8
+    least_stiffening, most_stiffening = 1.0, 1e8
 
     def __init__(self, rows: Any, offset: Array, natural: Array, v: Array | None = None) -> None:
         """`rows` is an `Affine`, whose own offset is not used, or else the data's matrix."""
@@ -95,7 +95,9 @@ class LossBlock(Block):
 class Interval(Block):
     def __init__(self, of: Affine, lower: Array, upper: Array, stiffness: Array, v: Array | None) -> None:
         super().__init__(of, np.zeros(len(of)), natural_stiffness(of, stiffness), v)
-        self.of, self._lower, self._upper = of, lower, upper
+        self._of, self._lower, self._upper = of, lower, upper
+        if not of.unit:  # over columns that move together it meets far more curvature than `natural` says
+            self.least_stiffening = 1e3
 
     def respond(self, z: Array) -> Response:
         force = np.maximum(self.v + self.sigma * (z - self._upper), 0) + np.minimum(
@@ -105,7 +107,7 @@ class Interval(Block):
 
     def pinned(self, z: Array) -> list[tuple[Affine, Array, Array]]:
         response = self.respond(z)
-        return [(self.of, response.curvature > 0, np.where(response.force > 0, self._upper, self._lower))]
+        return [(self._of, response.curvature > 0, np.where(response.force > 0, self._upper, self._lower))]
 
 
 class Penalty(Block):

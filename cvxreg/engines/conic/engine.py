@@ -208,10 +208,7 @@ class _Stiffening:
         self._floor = 1e-3 * (self._sizes @ reach)
         if isinstance(block, Interval):
             self._floor = 1e-3 * (self._sizes @ np.ones(len(reach))) / (self._sizes.astype(bool) @ (1 / reach) + TINY)
-        # A row over columns that move together meets far more curvature than `natural` says, and would lag the rest.
-        block.sigma = (
-            max(factor, 1e3) if isinstance(block, Interval) and not block.of.unit else factor
-        ) * block.natural
+        block.sigma = max(factor, block.least_stiffening) * block.natural
 
     def temper(self, reach: Array) -> None:
         """A multiplier from another problem may be so large as to push its row far out of reach."""
