@@ -13,7 +13,7 @@ from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows
 from cvxreg.data.rough_gram import ERROR, RoughGram, exceeds
 from cvxreg.data.stored import Stored
-from cvxreg.runtime.arrays import BLOCK, Array, is_column_major, places_in
+from cvxreg.runtime.arrays import BLOCK, CACHE_LINE, Array, aligned_empty, is_column_major, places_in
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out, spans, summed
 
@@ -25,13 +25,16 @@ _PROBES = 32
 _SAMPLED, _RUN = 40, 32  # rows for each column in `sample`, and their number in each run
 _FEW = 64  # columns whose Gram matrix costs less than a second look at them, however few the rows
 _LARGEST_COPY = 2**27  # numbers
-_ONE_THREAD = 3 * 2**20  # numbers that one thread reads sooner than two can share them
+_ONE_THREAD = 3 * 2**19  # numbers that one thread reads sooner than two can share them
 _MOST_SUMMED = 2**15  # rows that are added up one after another, which bounds the rounding
 _CLOSE = 16  # a mean² within this many variances costs about one digit if taken out after multiplying
+_NO_COLUMNS = np.zeros(0, np.intp), np.zeros((0, 0))
 
 
 class Dense(Stored):
     _rough: RoughGram | None = None
+    _turned: tuple[Array, Array] | None = None  # some columns, `transposed`
+    _independent = np.zeros(0, np.intp)  # the last columns that were shown to be so
 
     def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False, eager: int = EAGER_GRAM) -> None:
         """`gram` asks for the Gram matrix from the first pass, or gives it, if a summary of these rows has it.
@@ -187,15 +190,30 @@ class Dense(Stored):
     ) -> Array:
         return self._written_out(columns, rows, np.sqrt(self._weights_of(rows)), scales, dtype)
 
-    def transposed(self, columns: Array, dtype: Any = np.float64, scales: Array | None = None) -> Array:
-        """`weighted(columns).T` with each column contiguous, turned over in pieces that stay in cache."""
-        result = np.empty((len(columns), self.n), dtype)
+    def transposed(self, columns: Array, *, rough: bool = False) -> Array:
+        """`weighted(columns).T`, with zeros that pad each row to whole cache lines. The caller must not change it.
 
-        def work(rows: slice) -> tuple[()]:
-            result[:, rows] = self.weighted(columns, rows, dtype, scales).T
+        If `rough`, the columns have unit length and single precision. The last result is kept, since a working set
+        changes little between rounds, and picking columns from row-major X reads all of it.
+        """
+        known, block = self._turned if self._turned and self._turned[1].itemsize == (4 if rough else 8) else _NO_COLUMNS
+        if len(known) and np.array_equal(known, columns):
+            return block
+        dtype, places = np.dtype(np.float32 if rough else np.float64), places_in(known, columns, self.m)
+        result = aligned_empty(len(columns), self.n + -self.n % (CACHE_LINE // dtype.itemsize), dtype)
+        if len(new := np.flatnonzero(places < 0)) < len(columns):
+            block.take(places, axis=0, out=result, mode="wrap")
+        result[:, self.n :], scales = 0, 1 / self.extent[columns[new]] if rough else None
+
+        def turn(rows: slice) -> tuple[()]:  # in pieces that stay in cache
+            result[new if len(new) < len(columns) else slice(None), rows] = self.weighted(
+                columns[new], rows, dtype, scales
+            ).T
             return ()
 
-        summed(work, even_spans(self.n, max(BLOCK // max(len(columns), 1), 64)))
+        if len(new):
+            summed(turn, even_spans(self.n, max(BLOCK // len(new), 64)))
+        self._turned = columns.copy(), result
         return result
 
     def _gram_of(self, columns: Array | None) -> Array:
@@ -217,6 +235,9 @@ class Dense(Stored):
             known = RoughGram.empty(self.n, len(columns))
 
         def read(new: Array, rows: slice) -> Array:
+            turned = self._turned
+            if turned and turned[1].itemsize == 4 and (places := places_in(turned[0], new, self.m)).min() >= 0:
+                return turned[1][places, rows].T
             whole = len(new) == self.m and (np.diff(new) > 0).all()
             return self.weighted(None if whole else new, rows, np.float32, 1 / self.extent[new])
 
@@ -258,6 +279,13 @@ class Dense(Stored):
         return Dense(Rows(table, sampled(self.targets[0])[None], weights), self.setup, gram=True)
 
     def clearly_independent(self, columns: Array) -> bool:
+        if len(self._independent) and places_in(self._independent, columns, self.m).min(initial=0) >= 0:
+            return True
+        if shown := self._shows_independent(columns):
+            self._independent = columns
+        return shown
+
+    def _shows_independent(self, columns: Array) -> bool:
         if self._factor is not None or not (len(columns) and (size := self.size[columns]).all()):
             return False
         margin = np.maximum(100 * (self.noise[columns] / size) ** 2, 1e-4)

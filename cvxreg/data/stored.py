@@ -277,7 +277,7 @@ class Stored(Design):
         thinning = 17 if damping < 1 and self.n > 400 * self.m and not self.sparse else 1
         other.weights = self.weigh(row_curvature(loss, residual, damping, thinning))
         other._gram = other._part = other._factor = None
-        for name in ("sample", "_rough"):
+        for name in ("sample", "_rough", "_turned", "_independent"):
             other.__dict__.pop(name, None)
         return other
 

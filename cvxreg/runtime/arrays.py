@@ -11,6 +11,7 @@ Members = Array | slice
 
 EPS = float(np.finfo(np.float64).eps)
 TINY = 1e-300
+CACHE_LINE = 64  # bytes
 BLOCK = 2**17  # numbers in a piece of work that stays in cache between two passes over it
 
 
@@ -50,6 +51,13 @@ def is_column_major(matrix: Array) -> bool:
 def for_kernel(values: Array) -> Array:
     """Contiguous and writable, as a copy if need be: Numba compiles anew for each other kind of array."""
     return values if values.flags.c_contiguous and values.flags.writeable else values.copy()
+
+
+def aligned_empty(rows: int, length: int, dtype: Any) -> Array:
+    """A matrix that begins on a cache line. A vector load that straddles two lines costs about double."""
+    size = rows * length * np.dtype(dtype).itemsize
+    room = np.empty(size + CACHE_LINE, np.uint8)
+    return np.ndarray((rows, length), dtype, room, -room.__array_interface__["data"][0] % CACHE_LINE)
 
 
 def submatrix(square: Array, indices: Array) -> Array:

@@ -53,7 +53,7 @@ def vector_kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, **_VECTORISED)
 
 
-def subroutine(function: Callable[..., Any]) -> Any:
+def subroutine(function: Callable[..., Any], *, inline: bool = False) -> Any:
     """A part of a `vector_kernel`, which returns numbers of the types that it is annotated with.
 
     It is built into the kernel that calls it. As a kernel of its own it would be optimised and turned into machine
@@ -63,7 +63,7 @@ def subroutine(function: Callable[..., Any]) -> Any:
     result = numba.types.Tuple([*map(as_numba_type, get_args(hint))]) if get_args(hint) else as_numba_type(hint)
     flags, built = compiler.Flags(), WeakKeyDictionary[Any, dict[Any, Any]]()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-    flags.error_model, flags.nrt, flags.fastmath = "numpy", False, _VECTORISED["fastmath"]
+    flags.error_model, flags.nrt, flags.fastmath, flags.forceinline = "numpy", False, _VECTORISED["fastmath"], inline
 
     @intrinsic
     def call(typing_context: Any, *given: Any) -> Any:
@@ -81,6 +81,13 @@ def subroutine(function: Callable[..., Any]) -> Any:
         return own.return_type(numba.types.StarArgTuple.from_types(given)), generate
 
     return call
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A `subroutine` that is copied into its callers. A call passes each array as seven words or more, which is a
+    large part of a step that takes a hundred nanoseconds.
+    """
+    return subroutine(function, inline=True)
 
 
 def blas(name: str) -> Any:

@@ -17,7 +17,7 @@ class Curvature:
         self._form, self._smooth = form, smooth
         self.is_root = careful or (smooth.data is None and smooth.ridge is None)
         self._columns, self._rounds = np.zeros(0, dtype=np.intp), 0
-        self._gram = self._block = np.zeros((0, 0))
+        self._gram = np.zeros((0, 0))
 
     def on(self, chosen: Array) -> Array:
         form, data, ridge = self._form, self._smooth.data, self._smooth.ridge
@@ -43,10 +43,10 @@ class Curvature:
         return count * (4 if data.n * data.m > 2**20 and data.n <= 50 * data.m else 2) > self._form.count
 
     def fitted(self, chosen: Array, values: Array) -> Array:
-        """`√S·Z·x` for points that are 0 but on the last columns asked for, from those if they were kept."""
+        """`√S·Z·x` for points that are 0 but on these columns."""
         data = self._smooth.data
         assert isinstance(data, Dense)
-        return values @ (self._block if np.array_equal(chosen, self._columns) else data.transposed(chosen))
+        return values @ data.transposed(chosen)[:, : data.n]
 
     def _gram_of(self, columns: Array) -> Array:
         data = self._smooth.data
@@ -63,13 +63,11 @@ class Curvature:
     def _renewed(self, data: Dense, columns: Array) -> Array:
         """With the entries of the columns that stay."""
         slots = places_in(self._columns, columns, data.m)
-        new = np.flatnonzero(slots < 0)
+        new, block = np.flatnonzero(slots < 0), data.transposed(columns)
         if len(new) == len(columns):
-            block = data.transposed(columns)
             gram = block @ block.T
         else:
-            block, gram = self._block.take(slots, axis=0), np.empty((len(columns),) * 2)
-            block[new] = fresh = data.transposed(columns[new])
+            fresh, gram = block[new], np.empty((len(columns),) * 2)
             slots[new], products = -1 - np.arange(len(new)), np.empty((len(new), len(columns)))
 
             def multiply(part: slice) -> None:
@@ -78,5 +76,5 @@ class Curvature:
             parts = even_spans(len(columns), max(4 * BLOCK // (len(columns) + data.n), 100))
             shared_out(multiply, parts)
             shared_out(lambda part: merge_gram(self._gram, slots, new, products, part.start, gram[part]), parts)
-        self._columns, self._block, self._gram = columns, block, gram
+        self._columns, self._gram = columns, gram
         return gram

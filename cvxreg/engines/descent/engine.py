@@ -96,11 +96,13 @@ def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
 def _on_independent_columns(problem: Problem, swept: Solution, run: Run) -> Solution:
     """Sweeps spread a lasso over dependent columns, such as full sets of dummies. The active-set method does not."""
-    data, used = problem.data, np.flatnonzero(swept.points[0])
+    data, used = problem.data, np.flatnonzero(swept.points[0, : problem.data.p])
     if _is_ridged(problem) or not 0 < len(used) <= _LARGE_SUPPORT or run.clock.expired:
         return swept
     assert isinstance(data, Dense)
-    if not (dependent := nearly_dependent(data.rough_gram(used))).size:
+    used = np.append(used, np.arange(data.p, data.m))  # as the check for other minimisers will ask
+    gram = data.rough_gram(used)
+    if data.clearly_independent(used) or not (dependent := nearly_dependent(gram)).size:
         return swept
     swept.points[0, used[dependent]] = 0
     return ACTIVE_SET.solve(problem, swept, run)

@@ -95,7 +95,7 @@ class Descent:
         count = len(working.columns)
         if not self.polyhedral or count > _MOST_FACTORED:
             return _MOST_SWEEPS
-        return min(120 + count**3 // (8 * working.entries + 1), _MOST_SWEEPS)
+        return min(200 + count**3 // (4 * working.entries + 1), _MOST_SWEEPS)
 
     def follow(self, members: Array, path: Array, gradient: Array) -> Array:
         """The members in turn, on the blocks that are nearest to waking; `gradient` is at the end of `path`."""

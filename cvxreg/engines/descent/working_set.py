@@ -33,7 +33,7 @@ from cvxreg.engines.descent.kernel.layout import (
     Scratch,
 )
 from cvxreg.engines.descent.kernel.method import descend
-from cvxreg.runtime.arrays import Array, submatrix
+from cvxreg.runtime.arrays import Array, aligned_empty, submatrix
 from cvxreg.runtime.limits import Clock
 
 _NO_ROWS = np.zeros(0, np.uint32)
@@ -63,24 +63,24 @@ class WorkingSet:
             self._blocks[:, :-1] = whole._blocks[:, :-1][:, chosen[blocks.sizes > 0]]
             self._blocks[EDGE], places = np.append(0, np.cumsum(sizes)), np.flatnonzero(np.repeat(chosen, blocks.sizes))
             self._table, self._grams = whole._table.take(places, axis=1), whole._grams
-            values = whole._matrix[2].reshape(-1, data.n).take(places, axis=0).ravel()
-            self._matrix = np.arange(len(places)) * data.n, _NO_ROWS, values, False
+            self._height, self._matrix = whole._height, (whole._matrix[0][places], *whole._matrix[1:])
         count, length = len(columns), self._height + 2
         self._scratch = Scratch(
             states=np.zeros((6, count)),
-            images=np.zeros((3, length), np.float32),
+            images=aligned_empty(3, length, np.float32),
             moves=np.zeros((DEPTH, count)),
             image_moves=np.zeros((DEPTH, length), np.float32),
             steps=np.zeros((DEPTH, count)),
             products=np.zeros((2 * DEPTH, DEPTH + 1)),
             spare=np.zeros((7, LARGEST_GROUP)),
-            exact=np.zeros(length),
+            exact=aligned_empty(1, length, np.float64)[0],
         )
+        self._scratch.images[:] = 0
 
     @property
     def entries(self) -> int:
         """How many numbers a sweep reads."""
-        return len(self._matrix[2])
+        return len(self._matrix[2]) if len(self._matrix[1]) else len(self.columns) * self._height
 
     def _lay_out(self, data: Design, sizes: Array, members: int) -> None:
         self._table, self._grams = np.zeros((TABLE_ROWS, len(self.columns))), np.empty(self._blocks[PLACE, -1])
@@ -104,7 +104,7 @@ class WorkingSet:
         assert isinstance(data, Dense)
         columns, scales = self.columns, 1 / data.extent[self.columns]
         if on_rows := data.n < 1.5 * len(columns) or (len(columns) > _MOST_IN_GRAM * members and not data.has_gram):
-            values = data.transposed(columns, np.float32, scales)
+            values = data.transposed(columns, rough=True)
         elif data.has_gram or (members > 1 and data.m < min(3 * len(columns), data.n)):
             values = (submatrix(data.gram(), columns) * scales * scales[:, None]).astype(np.float32)
         else:

@@ -4,10 +4,12 @@ import numpy as np
 
 from cvxreg.engines.descent.kernel.layout import EDGE, LEAN, MASS, MEAN, PLACE, PULL, PUSH, STIFFNESS, Matrix
 from cvxreg.runtime.arrays import Array
-from cvxreg.runtime.jit import subroutine, vector_kernel
+from cvxreg.runtime.jit import inlined, prefetch, vector_kernel
+
+_FETCHED = 4096  # entries; two such blocks fit in the first-level cache
 
 
-@subroutine
+@inlined
 def dot(matrix: Matrix, table: Array, j: int, image: Array) -> float:
     """The curvature's part in the gradient on column j."""
     starts, rows, values, is_gram = matrix
@@ -26,7 +28,7 @@ def dot(matrix: Matrix, table: Array, j: int, image: Array) -> float:
     return table[PULL, j] * (total + centring)
 
 
-@subroutine
+@inlined
 def add(matrix: Matrix, table: Array, j: int, step: float, image: Array) -> None:
     starts, rows, values, _ = matrix
     factor, height = image.dtype.type(step * table[PUSH, j]), len(image) - 2
@@ -41,7 +43,7 @@ def add(matrix: Matrix, table: Array, j: int, step: float, image: Array) -> None
             image[i] += factor * values[first + i]
 
 
-@subroutine
+@inlined
 def dot_block(matrix: Matrix, table: Array, first: int, size: int, image: Array, out: Array) -> None:
     """`dot` on consecutive columns. Dense ones go four at a time, which shares the reads of the image."""
     (starts, rows, values, is_gram), height = matrix, len(image) - 2
@@ -58,7 +60,16 @@ def dot_block(matrix: Matrix, table: Array, first: int, size: int, image: Array,
         out[k] = dot(matrix, table, first + k, image)
 
 
-@subroutine
+@inlined
+def fetch_block(matrix: Matrix, first: int, size: int, height: int) -> None:
+    """Start reading short dense columns, so that they arrive during the arithmetic of the block before."""
+    starts, rows, values, is_gram = matrix
+    for j in range(first, first if is_gram or len(rows) or size * height > _FETCHED else first + size):
+        for i in range(0, height, 16):
+            prefetch(values, starts[j] + i)
+
+
+@inlined
 def move_block(matrix: Matrix, table: Array, first: int, size: int, to: Array, x: Array, image: Array) -> None:
     """Set consecutive coefficients, and their image with them."""
     (starts, rows, values, _), number, push = matrix, image.dtype.type, table[PUSH]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cvxreg.engines.descent.kernel.columns import dot_block, move_block
+from cvxreg.engines.descent.kernel.columns import dot_block, fetch_block, move_block
 from cvxreg.engines.descent.kernel.extrapolation import descends, leap, mix, predicted, weigh_sweeps
 from cvxreg.engines.descent.kernel.layout import (
     AWAKE,
@@ -46,8 +46,8 @@ def _sweep(
 
     The largest force `before`, since the image was 0, sets the image's rounding.
     """
-    worst = 0.0
-    for b in range(blocks.shape[1] - 1):
+    worst, count = 0.0, blocks.shape[1] - 1
+    for b in range(count):
         if not (whole or blocks[AWAKE, b]):
             continue
         first, size, radius = blocks[EDGE, b], blocks[EDGE, b + 1] - blocks[EDGE, b], radii[blocks[NUMBER, b]]
@@ -55,6 +55,11 @@ def _sweep(
             change = step_single(matrix, table, first, x, image, 1e-6 * max(before, worst))
         else:
             dot_block(matrix, table, first, size, image, spare[0])
+            after = b + 1
+            while after < count and not (whole or blocks[AWAKE, after]):
+                after += 1
+            if after < count:
+                fetch_block(matrix, blocks[EDGE, after], blocks[EDGE, after + 1] - blocks[EDGE, after], len(image) - 2)
             for i in range(size):
                 j = first + i
                 spare[0, i] += table[SLOPE, j] + table[RIDGE, j] * x[j]

@@ -5,10 +5,10 @@ import numpy as np
 from cvxreg.engines.descent.kernel.columns import add, dot
 from cvxreg.engines.descent.kernel.layout import KINK, LOWER, RIDGE, SLOPE, STIFFNESS, UNIT, UPPER, WEIGHT, Matrix
 from cvxreg.runtime.arrays import Array
-from cvxreg.runtime.jit import subroutine
+from cvxreg.runtime.jit import inlined, subroutine
 
 
-@subroutine
+@inlined
 def step_single(matrix: Matrix, table: Array, j: int, x: Array, image: Array, noise: float) -> float:
     """Move one coefficient that is in no group to its own minimiser. A force below `noise` does not wake it."""
     stiffness = table[STIFFNESS, j] + table[RIDGE, j]
@@ -23,7 +23,7 @@ def step_single(matrix: Matrix, table: Array, j: int, x: Array, image: Array, no
     return change
 
 
-@subroutine
+@inlined
 def _shrink_group(spare: Array, t: float, size: int, radius: float) -> None:
     """Minimise `Σ d·(x − free)²/2 + radius·‖x‖` in a box: `x = clip(d·free·t/(d·t + radius))`, where `t = ‖x‖`.
 
@@ -51,7 +51,7 @@ def _shrink_group(spare: Array, t: float, size: int, radius: float) -> None:
         free[i] *= stiffness[i] * t / (stiffness[i] * t + radius)
 
 
-@subroutine
+@inlined
 def step_group(table: Array, first: int, size: int, radius: float, axes: Array, spare: Array) -> float:
     """The exact step of a group with no other kinks, taken along the `axes` on which its Gram matrix is diagonal."""
     gradient, trial, free, stiffness, now = spare[0], spare[1], spare[2], spare[3], spare[4]
