@@ -39,14 +39,14 @@ class Dense(Stored):
     def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False, eager: int = EAGER_GRAM) -> None:
         """`gram` asks for the Gram matrix from the first pass, or gives it, if a summary of these rows has it.
 
-        Work that may not need it lowers `eager`, which counts only where the matrix is dear.
+        Work that may not need it lowers `eager`, which unless it is 0 counts only where the matrix is dear.
         """
         super().__init__(rows, setup)
         self._values = values = self.table.values
         self._small = values.size <= BLOCK
         if isinstance(gram, np.ndarray):
             self._gram = gram
-        eager = eager if self.n * self.p**2 > 1e9 else EAGER_GRAM
+        eager = eager if self.n * self.p**2 > 1e9 or not eager else EAGER_GRAM
         with self.blas_threads():
             self._survey(self._gram is None and (gram is True or self.p <= min(eager, max(self.n, _FEW))))
         if self._small:
@@ -121,6 +121,20 @@ class Dense(Stored):
         if self._flat.size:
             gram[self._flat] = gram[:, self._flat] = 0
         return gram
+
+    def squares_of(self, rows: Array) -> Array:
+        """`Σ s·(x − shift)(x − shift)'` over these rows, for weights as given."""
+        blocks = self._gram_spans(len(rows), self.m)
+        gram = summed(lambda part: _square(self.weighted(None, rows[part])), blocks)[0]
+        return self.total_weight * gram[: self.p, : self.p]
+
+    def adopt_squares(self, squares: Array, centre: Array) -> None:
+        """Take the Gram matrix from such a sum over all its rows, unless recentring that would cost digits."""
+        offset, live = self.mean - centre, self.size[: self.p] > 0
+        if self.setup.centred and (offset**2 > _CLOSE * self.sd**2)[live].any():
+            return
+        if self._gram is None and squares.diagonal()[live].all():  # or the sum's owner took a column for constant
+            self._gram = self._gram_from(squares / self.total_weight, offset, centre - self.shift)
 
     def _count(self, rows: Array | slice) -> int:
         return len(range(self.n)[rows] if isinstance(rows, slice) else rows)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
 
 from cvxreg.data.dense import Dense
 from cvxreg.data.design import Design
@@ -14,7 +16,7 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array, or_else
 from cvxreg.runtime.threads import blas_for_factor, even_spans, shared_out
 
-_MANY = 8  # strengths from which one eigendecomposition beats a factor for each
+_MANY = 8  # strengths from which one reduction to tridiagonal form beats a factor for each
 
 
 def is_wide(data: Design) -> bool:
@@ -87,8 +89,23 @@ def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> 
     if len(shifts) == 1:
         factor = Factor.of_gram(matrix + shifts[0] * np.eye(len(matrix)), np.full(len(matrix), noise**0.5), 1e-7)
         return factor.solve(right) if factor else None
+    if len(matrix) == 1:
+        return right / (matrix[0] + shifts[:, None]) if matrix[0, 0] + shifts.min() > 100 * noise else None
+    # Q'·matrix·Q is tridiagonal, and stays so under a shift. That is a third of the work of an eigendecomposition.
     with blas_for_factor(len(matrix)):
-        values, vectors = np.linalg.eigh(matrix)
-    if values[0] + shifts.min() <= max(1e-8 * values[-1], 100 * noise):
+        reflectors, diagonal, beside, factors, _ = lapack.dsytrd(matrix.T, lower=True, lwork=64 * len(matrix))
+    least, most = (
+        linalg.eigvalsh_tridiagonal(diagonal, beside, select="i", select_range=(k, k), check_finite=False)[0]
+        for k in (0, len(matrix) - 1)
+    )
+    if least + shifts.min() <= max(1e-8 * most, 100 * noise):
         return None
-    return (right @ vectors / (values + shifts[:, None])) @ vectors.T
+    below = np.asfortranarray(reflectors[1:, :-1])
+
+    def turned(vectors: Array, how: str) -> Array:
+        """By Q or its transpose, which leave the first entry alone."""
+        rest = lapack.dormqr("L", how, below, factors, vectors[:, 1:].T, 64 * (len(vectors) + 65))[0]
+        return np.column_stack([vectors[:, 0], rest.T])
+
+    rights = np.broadcast_to(turned(right, "T"), (len(shifts), len(matrix)))
+    return turned(np.array([lapack.dptsv(diagonal + s, beside, b)[2] for s, b in zip(shifts, rights)]), "N")

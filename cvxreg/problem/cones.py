@@ -44,6 +44,16 @@ class Triplets(NamedTuple):
     def added(*parts: Triplets) -> Triplets:
         return Triplets(*map(np.concatenate, zip(_NOTHING, *parts)))
 
+    @property
+    def upper(self) -> Triplets:
+        return Triplets(*(part[self.rows <= self.columns] for part in self))
+
+    def as_picks(self, height: int) -> Triplets | None:
+        """In the order of the rows, if each has one entry and no two share a column."""
+        order = np.argsort(self.rows)
+        distinct = np.array_equal(self.rows[order], np.arange(height)) and len(np.unique(self.columns)) == height
+        return Triplets(*(part[order] for part in self)) if distinct else None
+
     def compressed(self, height: int, width: int) -> Any:
         return sparse.csc_array((self.values, (self.rows, self.columns)), shape=(height, width))
 
@@ -72,15 +82,22 @@ class ConeForm:
             warnings.simplefilter("ignore")
             data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={"use_quad_obj": not linear})
         P, first = Triplets.of(data["P"]) if "P" in data else _NOTHING, data["param_prob"].var_id_to_col[z.id]
-        upper = Triplets(*(part[P.rows <= P.columns] for part in P))
         constant, argument = float(inverse[-1][cp.settings.OFFSET]), first + np.arange(count)
-        return ConeForm(upper, data["c"], constant, Triplets.of(data["A"]), data["b"], data["dims"], argument)
+        return ConeForm(P.upper, data["c"], constant, Triplets.of(data["A"]), data["b"], data["dims"], argument)
+
+    def force(self, x: Array, dual: Array, weight: float) -> Array:
+        """The slope of `weight·g` that a solution stands for: that of its Lagrangian along the argument."""
+        P, A, count = self.P, self.A, len(x)
+        curved = np.bincount(P.rows, P.values * x[P.columns], count)
+        curved = curved + np.bincount(P.columns, P.values * x[P.rows] * (P.rows != P.columns), count)
+        return (weight * (curved + self.c) + np.bincount(A.columns, A.values * dual[A.rows], count))[self.argument]
 
 
 class Included(NamedTuple):
     """Where a `ConeForm` stands in a program."""
 
     variables: Array
+    unit: Array  # the form's own variables are these multiples of them
     argument: Array
     rows: slice
     slope: Triplets  # its `c`, as one row
@@ -101,8 +118,9 @@ class ConeProgram:
     def add_slope(self, slope: Triplets) -> None:
         self._c.append(slope)
 
-    def add_squares(self, variables: Array) -> None:
-        self._P.append(Triplets(variables, variables, np.full(len(variables), 2.0)))
+    def add_curvature(self, upper: Triplets) -> None:
+        """Add the upper triangle of a part of P."""
+        self._P.append(upper)
 
     def equal(self, A: Triplets, b: Array) -> slice:
         """Require `Ax = b`. Returns where the multipliers will stand."""
@@ -118,15 +136,22 @@ class ConeProgram:
         self._height += len(b)
         return slice(self._height - len(b), self._height)
 
-    def include(self, form: ConeForm, weight: float, stretch: float = 1.0) -> Included:
-        """Add `weight·g(stretch·z)`, for new variables `z`, but leave its linear part for the caller to place."""
-        x, unit = self.variables(len(form.c)), np.ones(len(form.c))
+    def include(self, form: ConeForm, weight: float, stretch: float = 1.0, z: Triplets | None = None) -> Included:
+        """Add `weight·g(stretch·z)`, but leave its linear part for the caller to place.
+
+        `z` picks multiples of distinct variables, in the order of its rows. Without it they are new ones.
+        """
+        x, unit = np.full(len(form.c), -1), np.ones(len(form.c))
         unit[form.argument] = stretch
+        if z is not None:
+            x[form.argument], unit[form.argument] = z.columns, stretch * z.values
+        x[x < 0] = self.variables(np.count_nonzero(x < 0))
         P, A = form.P, form.A
-        self._P.append(Triplets(x[P.rows], x[P.columns], weight * P.values * unit[P.rows] * unit[P.columns]))
+        ends = np.sort([x[P.rows], x[P.columns]], axis=0)
+        self._P.append(Triplets(*ends, weight * P.values * unit[P.rows] * unit[P.columns]))
         scaled = Triplets(A.rows, x[A.columns], A.values * unit[A.columns])
         rows, (used,) = self._require(scaled, form.b, dims_to_solver_cones(form.dims)), form.c.nonzero()
-        return Included(x, x[form.argument], rows, Triplets(0 * used, x[used], (weight * form.c * unit)[used]))
+        return Included(x, unit, x[form.argument], rows, Triplets(0 * used, x[used], (weight * form.c * unit)[used]))
 
     def finished(self) -> Matrices:
         slope, width = Triplets.added(*self._c), self._width

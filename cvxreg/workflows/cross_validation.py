@@ -114,15 +114,15 @@ def cross_validate(
     scorer = None if scoring is None else _scorer(scoring)
     folds = make_folds(X, y, sample_weight, cv, groups, model.loss.quadratic and scoring is None)
     data = design_of(folds.whole, model)
-    values = resolve_grid(model, data, grid, options)
+    values, opened = resolve_grid(model, data, grid, options), folds.opener(model, data)
     quiet = copy.copy(options)
     quiet.progress = False
 
-    def work(pair: Any) -> tuple[Any, Any, Any]:
-        if pair is None:
+    def work(fold: int | None) -> tuple[Any, Any, Any]:
+        if fold is None:
             return *solve_path(model, data, values, quiet), None
-        training, held = pair()
-        _, pieces = solve_path(model, design_of(training, model), values, quiet)
+        training, held = opened(fold)
+        _, pieces = solve_path(model, training, values, quiet)
         coef, intercept = np.concatenate([p.coef for p in pieces]), np.concatenate([p.intercept for p in pieces])
         scores = _held_out_loss(model.loss, held, coef, intercept) if scorer is None else scorer(held, coef, intercept)
         return None, failures(pieces, options), np.where(np.concatenate([p.infeasible for p in pieces]), np.inf, scores)
@@ -130,7 +130,7 @@ def cross_validate(
     heavy = data.n * data.m > (1e4 if model.loss.quadratic else 1e5) and not any(
         p.function for p in model.objective.penalties
     )
-    (problem, pieces, _), *results = run_all(work, [None, *folds.pairs], "cv", options, heavy=heavy)
+    (problem, pieces, _), *results = run_all(work, [None, *range(len(folds.pairs))], "cv", options, heavy=heavy)
     path = to_fits(model, "path", pieces, problem.member(0), values)
     scores = np.column_stack([found[2] for found in results])
     warn_if_constant(path, problem)

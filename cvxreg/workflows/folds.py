@@ -11,14 +11,21 @@ from typing import Any
 import numpy as np
 
 from cvxreg.data.chunks import Chunks
+from cvxreg.data.dense import EAGER_GRAM, Dense
+from cvxreg.data.design import Design
 from cvxreg.data.inputs import Rows, is_dask, require_aligned, require_finite
 from cvxreg.data.moments import Moments
+from cvxreg.data.opening import design_of
 from cvxreg.errors import DataError, ModelError
+from cvxreg.language.declaration import Declaration
 from cvxreg.runtime.arrays import Array
-from cvxreg.runtime.threads import in_threads, serial_blas
+from cvxreg.runtime.threads import in_threads, serial_blas, shared_out
 from cvxreg.workflows.options import require_count
 
 Source = Rows | Moments
+
+_DEAR = 1e7  # multiplications in a Gram matrix
+_MOST_SQUARES = 2**26  # numbers in the Gram matrices of all parts
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,27 @@ class Folds:
     whole: Source
     rows: Rows | None
     pairs: list[Callable[[], tuple[Source, Source]]]
+    parts: list[Array] | None = None  # the held-out rows, if each fold trains on those of all the others
+
+    def opener(self, model: Declaration, data: Design) -> Callable[[int], tuple[Design, Source]]:
+        """Gives a fold's training design and held-out rows, where `data` is the design of the whole.
+
+        On tall X the parts' Gram matrices are formed once, and each fold adds up those of the others.
+        """
+        size, squares = data.m**2, list[Array]()
+        pays = data.n > 1.5 * data.m and data.n * size > _DEAR and len(self.pairs) * size <= _MOST_SQUARES
+        if pays and model.loss.quadratic and isinstance(data, Dense) and self.parts:
+            squares = shared_out(data.squares_of, self.parts)
+            data.adopt_squares(sum(squares), data.shift)
+
+        def opened(k: int) -> tuple[Design, Source]:
+            training, held = self.pairs[k]()
+            design = design_of(training, model, eager=0 if squares else EAGER_GRAM)
+            if squares and isinstance(design, Dense):
+                design.adopt_squares(sum(squares[:k] + squares[k + 1 :]), data.shift)
+            return design, held
+
+        return opened
 
 
 def _splits(rows: Rows, cv: Any, groups: Any) -> list[tuple[Array, Array]]:
@@ -102,16 +130,15 @@ def make_folds(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, summari
         return _from_summaries(Chunks(X, y, sample_weight).folds(require_count(cv, "cv", 2)))
     rows = Rows.read(X, y, sample_weight)
     splits, table = _splits(rows, cv, groups), rows.table
-    if summaries_suffice and table is not None and isinstance(table.values, np.ndarray):
-        tall = rows.count > max(2000, 3 * len(splits) * table.columns.count) and table.columns.count <= 2000
-        if tall and _is_partition(splits, rows.count):
+    is_dense = table is not None and isinstance(table.values, np.ndarray)
+    parts = [test for _, test in splits] if is_dense and _is_partition(splits, rows.count) else None
+    if summaries_suffice and table and parts:
+        width = table.columns.count
+        if rows.count > max(2000, 3 * len(parts) * width) and width <= 2000:
             try:
-                return _from_summaries(
-                    list(in_threads(lambda split: Moments.of_rows(rows.take(split[1])), splits)), rows
-                )
+                return _from_summaries(list(in_threads(lambda part: Moments.of_rows(rows.take(part)), parts)), rows)
             except DataError:
                 require_finite(table)  # names the row as the user counts it
                 raise
-    return Folds(
-        rows, rows, [partial(lambda train, test: (rows.take(train), rows.take(test)), *split) for split in splits]
-    )
+    pairs = [partial(lambda train, test: (rows.take(train), rows.take(test)), *split) for split in splits]
+    return Folds(rows, rows, list(pairs), parts)

@@ -60,11 +60,15 @@ def _blocked(one_way: Array, moves: Array) -> Array:
     """The rows that no allowed move can raise. One linear program raises all the others at once."""
     if not moves.size or not len(one_way):
         return np.zeros(len(one_way), dtype=bool)
-    from scipy.optimize import linprog
-
     rates = one_way @ (moves / np.abs(moves).max(axis=0)) / or_else(np.abs(one_way).max(axis=1), 1.0)[:, None]
     rates[np.abs(rates) < 1e-7] = 0
     count, free = rates.shape
+    if count <= free and (factor := Factor.of_gram(rates @ rates.T, np.full(count, 1e-7))):
+        move = factor.solve(np.ones((1, count)))[0] @ rates  # independent rows can all be raised by 1
+        if (rates @ move > 0.5).all():
+            return np.zeros(count, dtype=bool)
+    from scipy.optimize import linprog
+
     costs, bounds = np.append(np.zeros(free), -np.ones(count)), [(None, None)] * free + [(0, 1)] * count
     found = linprog(costs, A_ub=np.hstack([-rates, np.eye(count)]), b_ub=np.zeros(count), bounds=bounds)
     return found.x[free:] < 0.5 if found.success else np.ones(count, dtype=bool)

@@ -116,7 +116,7 @@ class Descent:
 
         Returns the last member's gradient.
         """
-        enough, most_sweeps, first, last = self.enough, _MOST_SWEEPS // (20 if gain else 1), members[0], members[-1]
+        enough, most_sweeps, first, last = self.enough, _MOST_SWEEPS // (10 if gain else 1), members[0], members[-1]
         sweeps, patience = 0, _MOST_SWEEPS
         points = np.clip(points, *(of_members(bound, members) for bound in self.blocks.costs[:2]))
         while True:

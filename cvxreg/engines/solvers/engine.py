@@ -91,9 +91,11 @@ def _settings(solver: str, attempt: int, problem: Problem, tol: float) -> list[d
     settings, sides = _SETTINGS[solver, problem.has_custom][attempt // 4 :], (problem.data.n, problem.data.m)
     if solver == "clarabel" and problem.has_custom and not attempt:
         # Refining each step is a fifth of Clarabel's time, and seldom needed but beside a norm.
-        refines = any(term.is_norm2 or (isinstance(term.atom, Groups) and tol <= 1e-8) for term in problem.terms)
+        # There Clarabel's own scaling, on top of the statement's, costs steps.
+        has_norm2 = any(term.is_norm2 for term in problem.terms)
+        refines = has_norm2 or (tol <= 1e-8 and any(isinstance(term.atom, Groups) for term in problem.terms))
         accuracy = dict.fromkeys(_TIGHT, 1e-12 if tol <= 1e-8 else min(tol / 1e4, 1e-8))
-        settings = [accuracy | {"iterative_refinement_enable": refines}, *settings]
+        settings = [accuracy | {"iterative_refinement_enable": refines, "equilibrate_enable": not has_norm2}, *settings]
     if solver == "clarabel" and min(sides) <= _THIN < max(sides):
         settings = [options | {"direct_solve_method": "qdldl"} for options in settings]
     return settings
@@ -126,7 +128,11 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
 
     polisher, count = None if attempt else _polisher(problem), problem.data.m
     # The certificate compiles each custom term by itself in any case.
-    writer = FromParts(count) if solver == "clarabel" and problem.has_custom else AsOneProblem(count, solver)
+    writer = (
+        FromParts(count, lean=not attempt)
+        if solver == "clarabel" and problem.has_custom
+        else AsOneProblem(count, solver)
+    )
     statement = ScaledStatement(problem, polisher is None, writer)
     if (found := _run_solver(solver, writer, _settings(solver, attempt, problem, run.tol), run)) is None:
         return resting(problem, start)

@@ -10,6 +10,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+from scipy import sparse
 
 from cvxreg.problem.atoms import Atom
 from cvxreg.problem.cones import ConeProgram, Included, Triplets
@@ -19,6 +20,8 @@ from cvxreg.runtime.caching import cached_property
 
 Multipliers = Callable[[], Array]
 """Reads some multipliers, once the problem is solved."""
+
+_MOST_FILL = 100  # products for each entry of a sparse matrix
 
 
 class Writer(ABC):
@@ -111,24 +114,42 @@ class AsOneProblem(Writer):
         return problem.status, np.zeros(self._u.size) if self._u.value is None else self._u.value
 
 
-class FromParts(Writer):
-    """For Clarabel. Every term is tied."""
+def _has_small_square(matrix: Any) -> bool:
+    """Whether it is tall, and has no long sparse rows that would fill `matrix'·matrix`."""
+    lengths = np.diff(matrix.tocsr().indptr).astype(np.float64) if sparse.issparse(matrix) else np.zeros(0)
+    return matrix.shape[0] + 1 >= matrix.shape[1] and lengths @ lengths <= _MOST_FILL * lengths.sum()
 
-    def __init__(self, count: int) -> None:
+
+class FromParts(Writer):
+    """For Clarabel. Every term's multipliers can be read.
+
+    With `lean` it adds as few variables as it can, which is quicker: a term on single coefficients takes them as
+    its argument, and tall squares are multiplied out.
+    """
+
+    def __init__(self, count: int, lean: bool) -> None:
         self._program, self._count, self._x, self._dual = ConeProgram(), count, np.zeros(0), np.zeros(0)
-        self._penalties: dict[int, tuple[Included, float, float]] = {}  # by the atom's id; with weight and stretch
+        self._penalties: dict[int, tuple[Included, float]] = {}  # by the atom's id; with its weight
         self._spending: dict[int, list[tuple[Triplets, float]]] = defaultdict(list)
+        self._prices: dict[int, Multipliers] = {}
+        self._lean = lean
         self._program.variables(count)
 
     def _read(self, rows: slice) -> Multipliers:
         return lambda: self._dual[rows]
 
-    def _tie(self, matrix: Any, offset: Array, z: Array) -> Multipliers:
-        return self._read(self._program.equal(Triplets.added(Triplets.of(matrix), Triplets.picking(z, -1.0)), -offset))
+    def _tie(self, matrix: Triplets, offset: Array, z: Array) -> Multipliers:
+        return self._read(self._program.equal(Triplets.added(matrix, Triplets.picking(z, -1.0)), -offset))
 
     def add_squares(self, matrix: Any, offset: Array) -> None:
-        self._program.add_squares(z := self._program.variables(len(offset)))
-        self._tie(matrix, offset, z)
+        if self._lean and _has_small_square(matrix):
+            square = Triplets.of(2 * matrix.T @ matrix)
+            self._program.add_curvature(square.upper)
+            self.add_slope(2 * offset @ matrix)
+        else:
+            z = self._program.variables(len(offset))
+            self._program.add_curvature(Triplets(z, z, np.full(len(z), 2.0)))
+            self._tie(Triplets.of(matrix), offset, z)
 
     def add_slope(self, slope: Array) -> None:
         self._program.add_slope(Triplets.of(slope[None]))
@@ -136,18 +157,29 @@ class FromParts(Writer):
     def add_term(
         self, atom: Atom, matrix: Any, offset: Array, weight: float, stretch: float, budget: int | None, tied: bool
     ) -> Multipliers:
-        form = atom.cone_form(len(offset), linear=budget is not None)
-        included = self._program.include(form, weight, stretch)
+        form, entries = atom.cone_form(len(offset), linear=budget is not None), Triplets.of(matrix)
+        picks = entries.as_picks(len(offset)) if self._lean and not offset.any() else None
+        included = self._program.include(form, weight, stretch, picks)
         if budget is None:
             self._program.add_slope(included.slope)
-            self._penalties[id(atom)] = included, weight, stretch
+            self._penalties[id(atom)] = included, weight
         else:
             self._spending[budget].append((included.slope, weight * form.constant))
-        return self._tie(matrix, offset, included.argument)
+
+        def force() -> Array:
+            price = 1.0 if budget is None else float(self._prices[budget]()[0])
+            return stretch * form.force(*self._part_of_solution(included), price * weight)
+
+        return self._tie(entries, offset, included.argument) if picks is None else force
+
+    def _part_of_solution(self, included: Included) -> tuple[Array, Array]:
+        return self._x[included.variables] * included.unit, self._dual[included.rows]
 
     def cap(self, budget: int, limit: float) -> Multipliers:
         slopes, constants = zip(*self._spending[budget])
-        return self._read(self._program.at_most(Triplets.added(*slopes), np.array([limit - sum(constants)])))
+        rows = self._program.at_most(Triplets.added(*slopes), np.array([limit - sum(constants)]))
+        self._prices[budget] = self._read(rows)
+        return self._prices[budget]
 
     def limit(self, matrix: Any, lower: Array, upper: Array) -> list[tuple[Array, float, Multipliers]]:
         found = []
@@ -163,7 +195,6 @@ class FromParts(Writer):
         return status, self._x[: self._count] if found else None
 
     def cone_point(self, atom: Atom) -> tuple[Array, Array] | None:
-        included, weight, stretch = self._penalties[id(atom)]
-        x = self._x.copy()
-        x[included.argument] *= stretch
-        return x[included.variables], self._dual[included.rows] / weight
+        included, weight = self._penalties[id(atom)]
+        x, dual = self._part_of_solution(included)
+        return x, dual / weight

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ class Groups(Atom):
         self._in_order = slice(None) if (np.diff(group) >= 0).all() else self.order
 
     @staticmethod
+    @lru_cache(maxsize=2)  # so that a loop over fits compiles its cone once
     def single(count: int) -> Groups:
         return Groups(np.zeros(count, dtype=np.intp), np.ones(1))
 
