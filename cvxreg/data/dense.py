@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -33,7 +34,7 @@ _NO_COLUMNS = np.zeros(0, np.intp), np.zeros((0, 0))
 
 class Dense(Stored):
     _rough: RoughGram | None = None
-    _turned: tuple[Array, Array] | None = None  # some columns, `transposed`
+    _turned: Mapping[bool, tuple[Array, Array]] = {}  # the last columns that were `transposed`, under its `rough`
     _independent = np.zeros(0, np.intp)  # the last columns that were shown to be so
 
     def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False, eager: int = EAGER_GRAM) -> None:
@@ -210,7 +211,7 @@ class Dense(Stored):
         If `rough`, the columns have unit length and single precision. The last result is kept, since a working set
         changes little between rounds, and picking columns from row-major X reads all of it.
         """
-        known, block = self._turned if self._turned and self._turned[1].itemsize == (4 if rough else 8) else _NO_COLUMNS
+        known, block = self._turned.get(rough, _NO_COLUMNS)
         if len(known) and np.array_equal(known, columns):
             return block
         dtype, places = np.dtype(np.float32 if rough else np.float64), places_in(known, columns, self.m)
@@ -218,17 +219,22 @@ class Dense(Stored):
         if len(new := np.flatnonzero(places < 0)) < len(columns):
             block.take(places, axis=0, out=result, mode="wrap")
         result[:, self.n :], scales = 0, 1 / self.extent[columns[new]] if rough else None
+        targets = new if len(new) < len(columns) else slice(None)
 
         def turn(rows: slice) -> tuple[()]:  # in pieces that stay in cache
-            result[new if len(new) < len(columns) else slice(None), rows] = self.weighted(
-                columns[new], rows, dtype, scales
-            ).T
+            result[targets, rows] = self.weighted(columns[new], rows, dtype, scales).T
             return ()
 
         if len(new):
             summed(turn, even_spans(self.n, max(BLOCK // len(new), 64)))
-        self._turned = columns.copy(), result
+        self._turned = {rough: (columns.copy(), result)}
         return result
+
+    def _from_turned(self, columns: Array, rough: bool, rows: slice = slice(None)) -> Array | None:
+        """Some rows of these columns, if the last `transposed` has them all in that precision."""
+        known, block = self._turned.get(rough, _NO_COLUMNS)
+        places = places_in(known, columns, self.m)
+        return block[places, rows].T if places.min() >= 0 else None
 
     def _gram_of(self, columns: Array | None) -> Array:
         width = self.m if columns is None else max(len(columns), 1)
@@ -249,9 +255,8 @@ class Dense(Stored):
             known = RoughGram.empty(self.n, len(columns))
 
         def read(new: Array, rows: slice) -> Array:
-            turned = self._turned
-            if turned and turned[1].itemsize == 4 and (places := places_in(turned[0], new, self.m)).min() >= 0:
-                return turned[1][places, rows].T
+            if (block := self._from_turned(new, True, rows)) is not None:
+                return block
             whole = len(new) == self.m and (np.diff(new) > 0).all()
             return self.weighted(None if whole else new, rows, np.float32, 1 / self.extent[new])
 
@@ -305,6 +310,8 @@ class Dense(Stored):
         margin = np.maximum(100 * (self.noise[columns] / size) ** 2, 1e-4)
         if self.has_gram:
             return exceeds(self.gram(columns), margin * size**2)
+        if len(columns) <= self.n and (block := self._from_turned(columns, False)) is not None:
+            return exceeds(block.T @ block, margin * size**2)
         rough = None if self._rough is None else self._rough.of(columns, self.m)
         if rough is None and (sample := self.__dict__.get("sample")) is not None:  # only if it has been drawn already
             # The other rows only add curvature to that of the sample's, at their share of the weight.

@@ -94,7 +94,10 @@ def _settings(solver: str, attempt: int, problem: Problem, tol: float) -> list[d
         # There Clarabel's own scaling, on top of the statement's, costs steps.
         has_norm2 = any(term.is_norm2 for term in problem.terms)
         refines = has_norm2 or (tol <= 1e-8 and any(isinstance(term.atom, Groups) for term in problem.terms))
-        accuracy = dict.fromkeys(_TIGHT, 1e-12 if tol <= 1e-8 else min(tol / 1e4, 1e-8))
+        # Multipliers that are feasible to the full accuracy often spare the certificate a solve of its own.
+        accuracy = _TIGHT | dict.fromkeys(
+            ("tol_gap_abs", "tol_gap_rel"), 1e-12 if tol <= 1e-8 else min(tol / 1e4, 1e-8)
+        )
         settings = [accuracy | {"iterative_refinement_enable": refines, "equilibrate_enable": not has_norm2}, *settings]
     if solver == "clarabel" and min(sides) <= _THIN < max(sides):
         settings = [options | {"direct_solve_method": "qdldl"} for options in settings]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +29,10 @@ class _RobustLoss(Atom):
     weights: Array
     unit: float
 
+    @property
+    def structure(self) -> Hashable:
+        return self.loss, self.weights.tobytes(), self.unit if self.loss.width else None
+
     def cvxpy(self, z: Any) -> Any:
         return loss_expression(self.loss, z, self.weights, self.unit)
 
@@ -37,7 +42,7 @@ class ScaledStatement:
 
     def __init__(self, problem: Problem, split: bool, writer: Writer) -> None:
         self.scales, self._problem, self._split, self._writer = Scales.of(problem), problem, split, writer
-        self._slopes: tuple[Array, Multipliers] | None = None
+        self._slopes: tuple[Array, Multipliers, float] | None = None
         self._terms: dict[int, tuple[Multipliers, float]] = {}  # with the unit of the rows, as for the budgets
         self._budgets: dict[int, tuple[Multipliers, float]] = {}
         data = problem.data
@@ -76,11 +81,12 @@ class ScaledStatement:
             shares = np.sqrt(weights) / root
             writer.add_squares(rows * scales.reach * shares[:, None], -response * shares)
             return
-        unit = scales.residual
-        atom = _RobustLoss(loss, weights * unit ** (2 if loss.width else 1) / scales.objective, unit)
+        unit = 2.0 ** round(np.log2(scales.residual))  # so that like data gives the same atom
+        atom = _RobustLoss(loss, weights / weights.max(), unit)
+        weight = weights.max() * unit ** (2 if loss.width else 1) / scales.objective
         tied = self._split and loss.width == 0
-        read = writer.add_term(atom, rows * (-scales.reach / unit), response / unit, 1.0, 1.0, None, tied)
-        self._slopes = (counted, read) if tied else None
+        read = writer.add_term(atom, rows * (-scales.reach / unit), response / unit, weight, 1.0, None, tied)
+        self._slopes = (counted, read, unit) if tied else None
 
     def _add_terms(self, budget: int | None) -> None:
         """Those of a budget, or else the penalties."""
@@ -121,11 +127,11 @@ class ScaledStatement:
         if not self._split:
             return solution, forces
         if self._slopes and solution.slopes is not None:
-            counted, read = self._slopes
-            solution.slopes[0, counted] = read() * total / self.scales.residual / problem.data.row_weights[counted]
+            counted, read, unit = self._slopes
+            solution.slopes[0, counted] = read() * total / unit / problem.data.row_weights[counted]
         for position, (read, unit) in self._terms.items():
             forces[position], term = read() * total / unit, problem.terms[position]
-            if isinstance(term.atom, Custom) and term.budget is None and (found := self._writer.cone_point(term.atom)):
+            if isinstance(term.atom, Custom) and (found := self._writer.cone_point(term.atom)):
                 solution.cone_points[position] = ConePoint(unit if term.atom.power else 1.0, *found)
         for budget, (read, unit) in self._budgets.items():
             solution.prices[0, budget] = read().sum() * total / unit

@@ -56,7 +56,7 @@ class Writer(ABC):
         """CVXPY's word for the status, and `u` if the solver found a finite point."""
 
     def cone_point(self, atom: Atom) -> tuple[Array, Array] | None:
-        """The variables and multipliers of a penalty's own `ConeForm` at the solution, if it was stated by that."""
+        """The variables and multipliers of a term's own `ConeForm` at the solution, if it was stated by that."""
         return None
 
 
@@ -129,7 +129,7 @@ class FromParts(Writer):
 
     def __init__(self, count: int, lean: bool) -> None:
         self._program, self._count, self._x, self._dual = ConeProgram(), count, np.zeros(0), np.zeros(0)
-        self._penalties: dict[int, tuple[Included, float]] = {}  # by the atom's id; with its weight
+        self._terms: dict[int, tuple[Included, float, int | None]] = {}  # by the atom's id; with weight and budget
         self._spending: dict[int, list[tuple[Triplets, float]]] = defaultdict(list)
         self._prices: dict[int, Multipliers] = {}
         self._lean = lean
@@ -162,15 +162,18 @@ class FromParts(Writer):
         included = self._program.include(form, weight, stretch, picks)
         if budget is None:
             self._program.add_slope(included.slope)
-            self._penalties[id(atom)] = included, weight
         else:
             self._spending[budget].append((included.slope, weight * form.constant))
+        if form is atom.cone_form(len(offset)):
+            self._terms[id(atom)] = included, weight, budget
 
         def force() -> Array:
-            price = 1.0 if budget is None else float(self._prices[budget]()[0])
-            return stretch * form.force(*self._part_of_solution(included), price * weight)
+            return stretch * form.force(*self._part_of_solution(included), weight * self._price(budget))
 
         return self._tie(entries, offset, included.argument) if picks is None else force
+
+    def _price(self, budget: int | None) -> float:
+        return 1.0 if budget is None else float(self._prices[budget]()[0])
 
     def _part_of_solution(self, included: Included) -> tuple[Array, Array]:
         return self._x[included.variables] * included.unit, self._dual[included.rows]
@@ -195,6 +198,8 @@ class FromParts(Writer):
         return status, self._x[: self._count] if found else None
 
     def cone_point(self, atom: Atom) -> tuple[Array, Array] | None:
-        included, weight = self._penalties[id(atom)]
+        if id(atom) not in self._terms:
+            return None
+        included, weight, budget = self._terms[id(atom)]
         x, dual = self._part_of_solution(included)
-        return x, dual / weight
+        return x, dual / (weight * self._price(budget))

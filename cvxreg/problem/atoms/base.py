@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,14 @@ from cvxreg.runtime.caching import cached_property
 
 if TYPE_CHECKING:
     from cvxreg.problem.cones import ConeForm
+
+_MOST_SHARED = 5000  # entries; beyond them, compiling is a small part of a solve
+
+
+@lru_cache(maxsize=16)
+def _shared_forms(*key: Hashable) -> dict[tuple[int, bool], ConeForm]:
+    """Like atoms share their compiled forms, so that a loop over small fits does not compile them again."""
+    return {}
 
 
 class Bends(NamedTuple):
@@ -46,18 +56,25 @@ class Atom:
     def cvxpy(self, z: Any) -> Any:
         raise NotImplementedError
 
+    @property
+    def structure(self) -> Hashable:
+        """What `cvxpy` depends on besides the atom's class; None if that is not known."""
+        return ()
+
     @cached_property
-    def _cone_forms(self) -> dict[tuple[int, bool], ConeForm]:
+    def _own_forms(self) -> dict[tuple[int, bool], ConeForm]:
         return {}
 
     def cone_form(self, count: int, linear: bool = False) -> ConeForm:
         """`cvxpy`, compiled once; see `ConeForm.of`."""
         from cvxreg.problem.cones import ConeForm
 
+        shared = count <= _MOST_SHARED and self.structure is not None
+        forms = _shared_forms(type(self), self.structure, count) if shared else self._own_forms
         key = count, linear and len(self.cone_form(count).P.values) > 0  # a form with no P is linear already
-        if key not in self._cone_forms:
-            self._cone_forms[key] = ConeForm.of(self.cvxpy, *key)
-        return self._cone_forms[key]
+        if key not in forms:
+            forms[key] = ConeForm.of(self.cvxpy, *key)
+        return forms[key]
 
     def admissible(self, v: Array, strength: Array) -> Array:
         """For the certificate: `v`, scaled back until it is a slope that `strength·g` has somewhere."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,16 @@ class Groups(Atom):
         self._in_order = slice(None) if (np.diff(group) >= 0).all() else self.order
 
     @staticmethod
-    @lru_cache(maxsize=2)  # so that a loop over fits compiles its cone once
     def single(count: int) -> Groups:
         return Groups(np.zeros(count, dtype=np.intp), np.ones(1))
 
     @staticmethod
     def by_size(group: Array) -> Groups:
         return Groups(group, np.sqrt(np.bincount(group)))
+
+    @property
+    def structure(self) -> Hashable:
+        return self.group.astype(np.int64).tobytes(), self.weight.tobytes()
 
     def on_entries(self, kept: Array) -> Groups:
         """The groups whose entries are kept."""
