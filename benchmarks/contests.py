@@ -174,7 +174,7 @@ def lasso_path(s, depth=0.01):
     return Job(s.title("Lasso path"), ours(model.path, s, grid), objective(s, l1(grid)), peers)
 
 
-def lasso_cv(s):
+def lasso_cv(s, target=10):
     grid = np.abs(s.pull()).max() * np.geomspace(1, 1e-3, 100)
     folds = KFold(10, shuffle=True, random_state=0)
     model = cr.Model(cr.squared() + LAM * cr.l1(w))
@@ -192,8 +192,8 @@ def lasso_cv(s):
     # The folds' objectives are not exposed. Held-out scores err to first order, so they get 1e-4, either way.
     exact = scores(s.X, 1e-8)
     peers = [
-        Peer("scikit-learn", theirs(None), TOLERANCES[2:8], 10),
-        Peer("scikit-learn, 2 jobs", theirs(2), TOLERANCES[2:8], 10),
+        Peer("scikit-learn", theirs(None), TOLERANCES[2:8], target),
+        Peer("scikit-learn, 2 jobs", theirs(2), TOLERANCES[2:8], target),
     ]
     title = s.title("10-fold lasso CV")
     return Job(title, lambda tol: scores(s.for_peers, tol), lambda mean: exact + np.abs(mean - exact) / 100, peers)
@@ -257,12 +257,21 @@ def quantile_lasso(s, level=0.5):
     return Job(s.title("Quantile + L1"), ours(cr.Model(cr.quantile(level) + strength * cr.l1(w)).fit, s), score, peers)
 
 
-def custom_term(s, title, function, radius=None):
-    """`auto` goes through CVXPY, and may take 1.5 times as long. With `radius`, the coefficients lie in that ball."""
-    model = cr.Model(cr.squared() + 0.05 * cr.custom(function, w), [cr.norm2(w) <= radius] if radius else [])
-    plain = plain_cvxpy(s, lambda u: (0.05 * function(u), [cp.norm2(u) <= radius] if radius else []), cp.CLARABEL)
-    score = objective(s, lambda coef: 0.05 * function(cp.Constant(coef[0])).value)
-    return Job(s.title(title), ours(model.fit, s), score, [Peer("plain CVXPY", plain, target=1 / 1.5)])
+def custom_term(s, title, function, radius=None, lasso=0.0):
+    """`auto` goes through CVXPY, and may take 1.5 times as long.
+
+    With `radius`, the coefficients lie in that ball. `lasso` is the strength of an added l1 penalty.
+    """
+    penalty = 0.05 * cr.custom(function, w)
+    penalty = penalty + lasso * cr.l1(w) if lasso else penalty
+    model = cr.Model(cr.squared() + penalty, [cr.norm2(w) <= radius] if radius else [])
+
+    def by_hand(u):
+        return 0.05 * function(u) + (lasso * cp.norm1(u) if lasso else 0), [cp.norm2(u) <= radius] if radius else []
+
+    score = objective(s, lambda coef: by_hand(cp.Constant(coef[0]))[0].value)
+    peer = Peer("plain CVXPY", plain_cvxpy(s, by_hand, cp.CLARABEL), target=1 / 1.5)
+    return Job(s.title(title), ours(model.fit, s), score, [peer])
 
 
 def huber_lasso(s):

@@ -57,6 +57,7 @@ JOBS = {
         replace(v, common=2).regression(v.size(2000), v.size(800), 20), 0.003, "Lasso with a common factor"
     ),
     "lasso_cv": lambda v: contests.lasso_cv(v.regression(v.size(100_000), 200, 30)),
+    "wider_cv": lambda v: contests.lasso_cv(v.regression(v.size(5000), v.size(500), 30), target=2),
     "group_path": lambda v: contests.group_path(v.regression(v.size(500), 5 * v.size(1000), 30), 5),
     "zero_sum_path": lambda v: contests.zero_sum_path(v.plain.regression(v.size(200), v.size(1000), 10)),
     "small_simplex": lambda v: contests.simplex(v.mixtures(20, 40, 5), 5),
@@ -78,18 +79,19 @@ def single_lasso(n, p, share, v):
     return contests.lasso(v.regression(v.size(n), v.size(p), 20), share, f"Lasso at {share:.0%}")
 
 
-def custom_term(title, function, radius, n, p, is_sparse, v):
+def custom_term(title, function, radius, lasso, n, p, is_sparse, v):
     n, p = v.size(n), v.size(p)
     sample = replace(v.words(n, p, 10 * n), name="sparse") if is_sparse else v.plain.regression(n, p, 10)
-    return contests.custom_term(sample, title, function, radius)
+    return contests.custom_term(sample, title, function, radius, lasso)
 
 
 LASSO_SHAPES = [(500, 30), (20_000, 100), (20_000, 500), (2000, 800), (200, 2000), (500, 5000)]
 CUSTOM_SHAPES = [(100, 20, False), (2000, 100, False), (30, 150, False), (150, 1000, False), (1000, 600, True)]
 CUSTOM_TERMS = {
-    "huber": ("Huber penalty", lambda u: cp.sum(cp.huber(u, 0.1)), None),
-    "power": ("1.5-norm", lambda u: cp.pnorm(u, 1.5), None),
-    "ball": ("Huber penalty in a ball", lambda u: cp.sum(cp.huber(u, 0.1)), 1.0),
+    "huber": ("Huber penalty", lambda u: cp.sum(cp.huber(u, 0.1)), None, 0),
+    "power": ("1.5-norm", lambda u: cp.pnorm(u, 1.5), None, 0),
+    "ball": ("Huber penalty in a ball", lambda u: cp.sum(cp.huber(u, 0.1)), 1.0, 0),
+    "soft_max": ("Log-sum-exp + L1", cp.log_sum_exp, None, 0.02),
 }
 SETS = {
     "main": JOBS,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -14,7 +13,8 @@ from cvxreg.data.design import Setup
 from cvxreg.data.inputs import Rows
 from cvxreg.data.rough_gram import ERROR, RoughGram, exceeds
 from cvxreg.data.stored import Stored
-from cvxreg.runtime.arrays import BLOCK, CACHE_LINE, Array, aligned_empty, is_column_major, places_in
+from cvxreg.data.turned_columns import TurnedColumns
+from cvxreg.runtime.arrays import BLOCK, Array, is_column_major, places_in
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out, spans, summed
 
@@ -29,12 +29,11 @@ _LARGEST_COPY = 2**27  # numbers
 _ONE_THREAD = 3 * 2**19  # numbers that one thread reads sooner than two can share them
 _MOST_SUMMED = 2**15  # rows that are added up one after another, which bounds the rounding
 _CLOSE = 16  # a mean² within this many variances costs about one digit if taken out after multiplying
-_NO_COLUMNS = np.zeros(0, np.intp), np.zeros((0, 0))
 
 
 class Dense(Stored):
     _rough: RoughGram | None = None
-    _turned: Mapping[bool, tuple[Array, Array]] = {}  # the last columns that were `transposed`, under its `rough`
+    _turned = TurnedColumns(np.zeros(0, np.intp), np.zeros((0, 0)))
     _independent = np.zeros(0, np.intp)  # the last columns that were shown to be so
 
     def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False, eager: int = EAGER_GRAM) -> None:
@@ -205,36 +204,18 @@ class Dense(Stored):
     ) -> Array:
         return self._written_out(columns, rows, np.sqrt(self._weights_of(rows)), scales, dtype)
 
+    def _rough_part(self, columns: Array, rows: slice) -> Array:
+        """`weighted`, with columns of unit length in single precision."""
+        if (part := self._turned.of(columns, rows, np.float32, self.m)) is not None:
+            return part
+        whole = len(columns) == self.m and (np.diff(columns) > 0).all()
+        return self.weighted(None if whole else columns, rows, np.float32, 1 / self.extent[columns])
+
     def transposed(self, columns: Array, *, rough: bool = False) -> Array:
-        """`weighted(columns).T`, with zeros that pad each row to whole cache lines. The caller must not change it.
-
-        If `rough`, the columns have unit length and single precision. The last result is kept, since a working set
-        changes little between rounds, and picking columns from row-major X reads all of it.
-        """
-        known, block = self._turned.get(rough, _NO_COLUMNS)
-        if len(known) and np.array_equal(known, columns):
-            return block
-        dtype, places = np.dtype(np.float32 if rough else np.float64), places_in(known, columns, self.m)
-        result = aligned_empty(len(columns), self.n + -self.n % (CACHE_LINE // dtype.itemsize), dtype)
-        if len(new := np.flatnonzero(places < 0)) < len(columns):
-            block.take(places, axis=0, out=result, mode="wrap")
-        result[:, self.n :], scales = 0, 1 / self.extent[columns[new]] if rough else None
-        targets = new if len(new) < len(columns) else slice(None)
-
-        def turn(rows: slice) -> tuple[()]:  # in pieces that stay in cache
-            result[targets, rows] = self.weighted(columns[new], rows, dtype, scales).T
-            return ()
-
-        if len(new):
-            summed(turn, even_spans(self.n, max(BLOCK // len(new), 64)))
-        self._turned = {rough: (columns.copy(), result)}
-        return result
-
-    def _from_turned(self, columns: Array, rough: bool, rows: slice = slice(None)) -> Array | None:
-        """Some rows of these columns, if the last `transposed` has them all in that precision."""
-        known, block = self._turned.get(rough, _NO_COLUMNS)
-        places = places_in(known, columns, self.m)
-        return block[places, rows].T if places.min() >= 0 else None
+        """The `lines` of `TurnedColumns`, of `weighted` or else of `_rough_part`. The caller must not change them."""
+        dtype, read = (np.float32, self._rough_part) if rough else (np.float64, self.weighted)
+        self._turned = turned = self._turned.renewed(columns, dtype, read, self.n, self.m)
+        return turned.lines
 
     def _gram_of(self, columns: Array | None) -> Array:
         width = self.m if columns is None else max(len(columns), 1)
@@ -253,14 +234,7 @@ class Dense(Stored):
             return gram
         if known is None or known.kept is None or len(known.columns) > 2 * len(columns):
             known = RoughGram.empty(self.n, len(columns))
-
-        def read(new: Array, rows: slice) -> Array:
-            if (block := self._from_turned(new, True, rows)) is not None:
-                return block
-            whole = len(new) == self.m and (np.diff(new) > 0).all()
-            return self.weighted(None if whole else new, rows, np.float32, 1 / self.extent[new])
-
-        self._rough = known.with_more(columns[places_in(known.columns, columns, self.m) < 0], read, self.m)
+        self._rough = known.with_more(columns[places_in(known.columns, columns, self.m) < 0], self._rough_part, self.m)
         return self.rough_gram(columns)
 
     def row_major(self) -> Self:
@@ -310,7 +284,7 @@ class Dense(Stored):
         margin = np.maximum(100 * (self.noise[columns] / size) ** 2, 1e-4)
         if self.has_gram:
             return exceeds(self.gram(columns), margin * size**2)
-        if len(columns) <= self.n and (block := self._from_turned(columns, False)) is not None:
+        if len(columns) <= self.n and (block := self._turned.of(columns, slice(None), np.float64, self.m)) is not None:
             return exceeds(block.T @ block, margin * size**2)
         rough = None if self._rough is None else self._rough.of(columns, self.m)
         if rough is None and (sample := self.__dict__.get("sample")) is not None:  # only if it has been drawn already

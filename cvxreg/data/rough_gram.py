@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import lapack
 
+from cvxreg.data.turned_columns import Reader
 from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix
 from cvxreg.runtime.threads import even_spans, summed
 
 ERROR = 1e-5  # allowed in each entry; dummies and nearly parallel columns err by up to about 4e-6
 _MOST_KEPT = 2**24  # entries of the columns
 _SHARED = 3e7  # multiplications that are worth another thread
-
-Reader = Callable[[Array, slice], Array]
-"""Gives some columns and rows of the scaled matrix."""
 
 
 @dataclass(frozen=True)

@@ -16,22 +16,23 @@ _LEAST_PIVOT = 1e-5  # relative; below it a gap in the weights leaves the answer
 
 def _band(problem: Problem, diagonal: Array) -> Array | None:
     """The Hessian's diagonals, from the main one down, or None if there are too many."""
-    band = [diagonal]
+    band = diagonal[:, None]
     for term in coupled_ridges(problem):
-        rows, columns, values = term.map.rows, term.map.columns, term.map.values
-        band[0] = band[0] + np.bincount(columns, term.strength[0] * values**2, len(diagonal))
-        for apart in range(1, len(rows)):  # entries are in the order of their rows, and then of their columns
-            (first,) = (rows[apart:] == rows[:-apart]).nonzero()
-            if not first.size:
+        rows, columns, values = term.map.rows, term.map.columns, term.strength[0] ** 0.5 * term.map.values
+        for apart in range(len(rows)):  # entries are in the order of their rows, and then of their columns
+            left, right = slice(len(rows) - apart), slice(apart, None)
+            if not (paired := rows[left] == rows[right]).any():
                 break
-            left = columns[first]
-            distance, products = columns[first + apart] - left, term.strength[0] * values[first] * values[first + apart]
-            if distance.max() >= _WIDEST:
+            distance = (columns[right] - columns[left]) * paired
+            if (width := max(distance.max() + 1, band.shape[1])) > _WIDEST:
                 return None
-            band += [np.zeros(len(diagonal))] * (distance.max() + 1 - len(band))
-            for d in range(distance.min(), distance.max() + 1):
-                band[d] = band[d] + np.bincount(left, products * (distance == d), len(diagonal))
-    return np.array(band, order="F")
+            sums = np.bincount(
+                columns[left] * width + distance, values[left] * values[right] * paired, width * len(band)
+            )
+            sums = sums.reshape(len(band), width)
+            sums[:, : band.shape[1]] += band
+            band = sums
+    return band.T
 
 
 def by_band(problem: Problem, costs: Separable) -> Array | None:

@@ -145,10 +145,10 @@ class ConeProgram:
         unit[form.argument] = stretch
         if z is not None:
             x[form.argument], unit[form.argument] = z.columns, stretch * z.values
-        x[x < 0] = self.variables(np.count_nonzero(x < 0))
+        x[x < 0] = self.variables(int(np.sum(x < 0)))
         P, A = form.P, form.A
-        ends = np.sort([x[P.rows], x[P.columns]], axis=0)
-        self._P.append(Triplets(*ends, weight * P.values * unit[P.rows] * unit[P.columns]))
+        first, second = np.sort([x[P.rows], x[P.columns]], axis=0)
+        self._P.append(Triplets(first, second, weight * P.values * unit[P.rows] * unit[P.columns]))
         scaled = Triplets(A.rows, x[A.columns], A.values * unit[A.columns])
         rows, (used,) = self._require(scaled, form.b, dims_to_solver_cones(form.dims)), form.c.nonzero()
         return Included(x, unit, x[form.argument], rows, Triplets(0 * used, x[used], (weight * form.c * unit)[used]))

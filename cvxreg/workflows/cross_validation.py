@@ -42,7 +42,7 @@ def _held_out_loss(loss: Loss, held: Source, coef: Array, intercept: Array) -> A
     return np.concatenate(means)
 
 
-def _scorer(scoring: Any) -> Callable[[Rows, Array, Array], Array]:
+def _scorer(scoring: Any) -> Callable[[Any, Array, Array], Array]:
     from sklearn.base import BaseEstimator, RegressorMixin
     from sklearn.metrics import get_scorer
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from numbers import Integral
 from typing import Any
 
@@ -46,13 +46,13 @@ class Folds:
         pays = data.n > 1.5 * data.m and data.n * size > _DEAR and len(self.pairs) * size <= _MOST_SQUARES
         if pays and model.loss.quadratic and isinstance(data, Dense) and self.parts:
             squares = shared_out(data.squares_of, self.parts)
-            data.adopt_squares(sum(squares), data.shift)
+            data.adopt_squares(reduce(np.add, squares), data.shift)
 
         def opened(k: int) -> tuple[Design, Source]:
             training, held = self.pairs[k]()
             design = design_of(training, model, eager=0 if squares else EAGER_GRAM)
             if squares and isinstance(design, Dense):
-                design.adopt_squares(sum(squares[:k] + squares[k + 1 :]), data.shift)
+                design.adopt_squares(reduce(np.add, squares[:k] + squares[k + 1 :]), data.shift)
             return design, held
 
         return opened

@@ -46,7 +46,7 @@ def test_products(form, shape, offset):
         assert_allclose(data.curved(some), (some @ Z.T * share) @ Z, atol=1e-11)
     columns, rows = np.array([5, p, 1, 2]), r.permutation(n)[:50]
     assert_allclose(data.matrix(rows), Z[rows], atol=1e-13)
-    assert_allclose(data.transposed(columns), Z[:, columns].T * np.sqrt(share), atol=1e-13)
+    assert_allclose(data.transposed(columns)[:, : len(Z)], Z[:, columns].T * np.sqrt(share), atol=1e-13)
     for wanted in (columns, columns[::2], columns + np.array([1, 0, 0, 0])):
         assert_allclose(data.gram(wanted), (Z[:, wanted].T * share) @ Z[:, wanted], atol=1e-10)
 
@@ -131,3 +131,32 @@ def test_a_rough_gram_matrix_as_its_columns_come_and_go(form):
     expected[:300, :300], order = np.corrcoef(X.T), r.permutation(301)
     for columns in (order[:40], order[20:130], order[5:9], order[125:135], order[:290], np.arange(301), order):
         assert_allclose(data.rough_gram(columns), expected[np.ix_(columns, columns)], atol=rough_gram.ERROR / 2)
+
+
+@pytest.mark.parametrize("form", ["C", "F", "float32"])
+def test_turned_columns_as_they_come_and_go(form):
+    r = np.random.default_rng(0)
+    X, weights = FORMS[form](3 + r.normal(size=(701, 300)) * r.uniform(1, 50, 300)), r.uniform(0, 2, 701)
+    design = open_design(cr.Model(), X, r.normal(size=701), weights)
+    centred = np.column_stack([X - np.average(np.float64(X), axis=0, weights=weights), np.ones(701)])
+    expected = centred.T * np.sqrt(weights / weights.sum())
+    for rough in (False, False, True, True, True, False):
+        columns = r.permutation(301)[: r.integers(1, 301)]
+        lines, wanted = design.transposed(columns, rough=rough), expected[columns]
+        wanted = wanted / np.linalg.norm(wanted, axis=1, keepdims=True) if rough else wanted
+        assert_allclose(lines[:, :701], wanted, atol=1e-7 if rough else 1e-12)
+        assert not lines[:, 701:].any()
+        assert lines.ctypes.data % 64 == lines.strides[0] % 64 == 0
+        if rough:
+            assert_allclose(design.rough_gram(columns), wanted @ wanted.T, atol=rough_gram.ERROR)
+
+
+def test_independence_is_remembered_only_for_the_columns_and_weights_it_was_shown_on():
+    X = np.random.default_rng(0).normal(size=(900, 400))
+    X[:, 399], X[:450, 1] = X[:, 0], X[:450, 2]
+    design = open_design(cr.Model(cr.huber(1.0)), X, np.append(np.zeros(450), 1e3 * (-1) ** np.arange(450)), None)
+    design.transposed(np.arange(400))
+    assert design.clearly_independent(np.arange(100))
+    assert not design.clearly_independent(np.array([0, 399]))
+    on_first_half = design.curvature(design.setup.loss, np.zeros(401), 0.0)
+    assert not on_first_half.clearly_independent(np.arange(100))

@@ -6,9 +6,10 @@ from scipy import optimize, sparse
 
 import cvxreg as cr
 from cvxreg import w
-from cvxreg.problem.cones import Matrices
+from cvxreg.engines.solvers import writers
+from cvxreg.problem.cones import ConeProgram, Matrices
 from tests.support.conformance import MODELS, twins
-from tests.support.peers import data
+from tests.support.peers import by_clarabel, data
 from tests.support.shared import ECOS, SOLVERS
 
 
@@ -198,3 +199,38 @@ def test_a_custom_term_on_sparse_rows(shape):
     twin = cr.Model(cr.squared() + 1e-3 * cr.l1(w), [w >= -0.2, w.sum() == 1]).fit(X, y)
     assert fit.objective == pytest.approx(twin.objective, rel=2e-8)
     assert abs(fit.coef.sum() - 1) <= 1e-12 * np.abs(fit.coef).sum()
+
+
+@pytest.mark.parametrize("in_budget", [False, True])
+@pytest.mark.parametrize("of", [w, w[::-1], w[1:] * np.arange(1, 6), w - 0.1, w.diff()], ids=str)
+def test_the_first_statement_is_right_however_a_term_takes_its_argument(xy, of, in_budget, monkeypatch):
+    """The function is neither symmetric in its entries nor homogeneous. A retry would hide a wrong multiplier."""
+
+    def function(z):
+        if in_budget:
+            return cp.log_sum_exp(cp.multiply(np.arange(1, z.size + 1), z))
+        return cp.quad_form(z, np.diag(np.arange(1.0, z.size + 1)) + 0.5) + cp.sum(cp.huber(z, 0.2))
+
+    term = cr.custom(function, of)
+    model = cr.Model(constraints=term <= 2.5) if in_budget else cr.Model(cr.squared() + 0.05 * term)
+    expected, statements = by_clarabel(model, *xy), []
+    monkeypatch.setattr(writers, "ConeProgram", lambda: statements.append(1) or ConeProgram())
+    assert model.fit(*xy, tol=1e-6).objective == pytest.approx(expected, rel=1e-6)
+    assert len(statements) == 1
+
+
+def test_only_like_terms_share_a_compiled_form(xy):
+    """Each model differs from an earlier one in one thing that its form depends on. The last reads a changed value."""
+    knee = [0.1]
+    term = 0.05 * cr.custom(lambda z: cp.sum(cp.huber(z, knee[0])), w)
+    groups = [cr.squared() + 0.1 * cr.group_l2(w, by=by) for by in ([0, 0, 0, 1, 1, 1], [0, 1, 0, 1, 0, 1])]
+    norms = [cr.squared() + 0.1 * norm(w) for norm in (cr.l1, cr.linf, cr.norm2, cr.ridge)]
+    losses = [cr.quantile(0.2), cr.quantile(0.7), cr.huber(0.3), cr.huber(1.0)]
+    cases = [(cr.Model(part + term), 1, None) for part in (*groups, *norms, *losses)]
+    cases += [(cases[-1][0], 5, None), (cases[-1][0], 1, np.linspace(0.1, 2, 100))]
+    for model, factor, weights in cases:
+        X, y = xy[0], factor * xy[1]
+        expected = by_clarabel(model, X, y, sample_weight=weights)
+        assert model.fit(X, y, sample_weight=weights, tol=1e-6).objective == pytest.approx(expected, rel=1e-6)
+    knee[0], model = 2.0, cases[0][0]
+    assert model.fit(*xy, tol=1e-6).objective == pytest.approx(by_clarabel(model, *xy), rel=1e-6)

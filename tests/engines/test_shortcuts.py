@@ -210,8 +210,9 @@ def test_copied_columns_are_reported_after_sweeps_on_a_rough_gram_matrix():
     assert model.fit(X, y, engine="descent").not_unique == ("x0", "x20")
 
 
-def test_rounding_in_the_sweeps_does_not_wake_a_copied_column():
-    X, y = data(900, 300)
+@pytest.mark.parametrize(("n", "p", "seed"), [(900, 300, 0), (700, 300, 1), (100, 60, 5), (100, 60, 8)])
+def test_rounding_in_the_sweeps_does_not_wake_a_copied_column(n, p, seed):
+    X, y = data(n, p, seed)
     X[:, 1] = X[:, 0]
     coef = cr.Model(cr.squared() + 0.02 * cr.l1(w)).fit(X, y, engine="descent").coef
     assert not 0 < abs(coef[1]) < 1e-4

@@ -200,3 +200,31 @@ def test_a_budget_grid_on_wide_data_starts_at_the_least_interpolating_norm():
     least = cp.Problem(cp.Minimize(cp.norm1(v)), [X @ v == y]).solve(solver=cp.CLARABEL)
     path = cr.Model(constraints=cr.l1(w) <= t, intercept=False).path(X, y)
     assert path.params["t"][0] == pytest.approx(least, rel=1e-4)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("oddity", [None, "constant in a fold", "outlier", "constant"])
+def test_folds_that_share_their_gram_matrices(oddity, intercept):
+    """An outlier moves the whole's mean so far that a fold without it cannot be recentred."""
+    r = np.random.default_rng(3)
+    X, weights = 5 + r.normal(size=(600, 150)), r.integers(0, 4, 600) + 1.0 * (np.arange(600) == 7)
+    y = X[:, :10] @ r.normal(size=10) + r.normal(size=600)
+    spike = np.arange(600) == 7
+    X[:, 0] = {None: X[:, 0], "constant in a fold": spike, "outlier": X[:, 0] + 1e9 * spike, "constant": 2.0}[oddity]
+    model, folds = cr.Model(cr.squared() + lam * cr.ridge(w), intercept=intercept), KFold(4)
+    scores = model.cv(X, y, [0.01], cv=folds, sample_weight=weights).scores[0]
+    for score, (train, test) in zip(scores, folds.split(X)):
+        A, roots = np.column_stack([X, np.full(600, float(intercept))]), np.sqrt(weights[train] / weights[train].sum())
+        rows = np.vstack([A[train] * roots[:, None], 0.1 * np.eye(150, 151)])
+        sizes = np.linalg.norm(rows, axis=0) + 1e-300
+        coef = np.linalg.lstsq(rows / sizes, np.append(y[train] * roots, np.zeros(150)))[0] / sizes
+        assert score == pytest.approx(np.average((y - A @ coef)[test] ** 2, weights=weights[test]) / 2, rel=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(40, 1), (40, 2), (200, 70), (30, 90), (2, 5)], ids=str)
+def test_a_ridge_path_by_the_singular_values(shape):
+    r, grid = np.random.default_rng(0), np.geomspace(10, 1e-3, 12)
+    X, y = r.normal(size=shape), r.normal(size=shape[0])
+    path = cr.Model(cr.squared() + lam * cr.ridge(w)).path(X, y, grid, engine="lapack")
+    left, values, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    assert_allclose(path.coef, values / (values**2 + len(y) * grid[:, None]) * (y @ left) @ right, atol=1e-11)

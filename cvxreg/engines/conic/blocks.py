@@ -174,6 +174,9 @@ class BudgetBlock(Block):
 
         if self._overspent(t, 0.0) <= 0:
             return 0.0
+        if len(self.parts) == 1 and (term := self.parts[0][0]).is_norm2:  # the step shortens t by price × rate
+            rate = float(term.strength[0] * term.atom.value(np.eye(1, len(t)))[0])
+            return max(float(np.linalg.norm(t) - self.sigma[0] * self._limit / rate) / rate, 0.0)
         low = high = self.price or float(np.abs(t).max())
         if self._overspent(t, high) > 0:
             for factor in np.geomspace(1.001, 1e30, 25):

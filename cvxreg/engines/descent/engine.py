@@ -88,18 +88,19 @@ def _by_sweeps(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    if not _opens_exactly(problem):
-        return _by_sweeps(problem, start, run)
-    solution, finished = while_few(problem, start, run, _OPENING)
-    return solution if finished else _on_independent_columns(problem, _by_sweeps(problem, solution, run), run)
+    if _opens_exactly(problem):
+        start, finished = while_few(problem, start, run, _OPENING)
+        if finished:
+            return start
+    return _on_independent_columns(problem, _by_sweeps(problem, start, run), run)
 
 
 def _on_independent_columns(problem: Problem, swept: Solution, run: Run) -> Solution:
     """Sweeps spread a lasso over dependent columns, such as full sets of dummies. The active-set method does not."""
     data, used = problem.data, np.flatnonzero(swept.points[0, : problem.data.p])
-    if _is_ridged(problem) or not 0 < len(used) <= _LARGE_SUPPORT or run.clock.expired:
+    is_one_lasso = problem.count == 1 and problem.is_qp and selects(problem) and not _is_ridged(problem)
+    if not (is_one_lasso and isinstance(data, Dense) and 0 < len(used) <= _LARGE_SUPPORT) or run.clock.expired:
         return swept
-    assert isinstance(data, Dense)
     used = np.append(used, np.arange(data.p, data.m))  # as the check for other minimisers will ask
     gram = data.rough_gram(used)
     if data.clearly_independent(used) or not (dependent := nearly_dependent(gram)).size:

@@ -90,14 +90,13 @@ def _nothing_to_pin(problem: Problem) -> bool:
 def _settings(solver: str, attempt: int, problem: Problem, tol: float) -> list[dict[str, Any]]:
     settings, sides = _SETTINGS[solver, problem.has_custom][attempt // 4 :], (problem.data.n, problem.data.m)
     if solver == "clarabel" and problem.has_custom and not attempt:
-        # Refining each step is a fifth of Clarabel's time, and seldom needed but beside a norm.
-        # There Clarabel's own scaling, on top of the statement's, costs steps.
+        # Refining each step is a fifth of Clarabel's time, and seldom needed but beside a norm. Beside `norm2` its
+        # own scaling, on top of the statement's, costs steps.
         has_norm2 = any(term.is_norm2 for term in problem.terms)
         refines = has_norm2 or (tol <= 1e-8 and any(isinstance(term.atom, Groups) for term in problem.terms))
-        # Multipliers that are feasible to the full accuracy often spare the certificate a solve of its own.
-        accuracy = _TIGHT | dict.fromkeys(
-            ("tol_gap_abs", "tol_gap_rel"), 1e-12 if tol <= 1e-8 else min(tol / 1e4, 1e-8)
-        )
+        gap = 1e-12 if tol <= 1e-8 else min(tol / 1e4, 1e-8)
+        # One more digit in the multipliers often spares the certificate a solve of its own.
+        accuracy = {"tol_gap_abs": gap, "tol_gap_rel": gap, "tol_feas": max(gap / 10, 1e-12)}
         settings = [accuracy | {"iterative_refinement_enable": refines, "equilibrate_enable": not has_norm2}, *settings]
     if solver == "clarabel" and min(sides) <= _THIN < max(sides):
         settings = [options | {"direct_solve_method": "qdldl"} for options in settings]

@@ -70,7 +70,7 @@ class Atom:
         from cvxreg.problem.cones import ConeForm
 
         shared = count <= _MOST_SHARED and self.structure is not None
-        forms = _shared_forms(type(self), self.structure, count) if shared else self._own_forms
+        forms = _shared_forms(type(self).__name__, self.structure, count) if shared else self._own_forms
         key = count, linear and len(self.cone_form(count).P.values) > 0  # a form with no P is linear already
         if key not in forms:
             forms[key] = ConeForm.of(self.cvxpy, *key)
