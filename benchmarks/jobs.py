@@ -86,7 +86,8 @@ def custom_term(title, function, radius, lasso, n, p, is_sparse, v):
 
 
 LASSO_SHAPES = [(500, 30), (20_000, 100), (20_000, 500), (2000, 800), (200, 2000), (500, 5000)]
-CUSTOM_SHAPES = [(100, 20, False), (2000, 100, False), (30, 150, False), (150, 1000, False), (1000, 600, True)]
+CUSTOM_SHAPES = [(100, 20, False), (2000, 100, False), (30, 150, False), (150, 1000, False)]
+CUSTOM_SHAPES += [(60, 30, True), (1000, 600, True)]
 CUSTOM_TERMS = {
     "huber": ("Huber penalty", lambda u: cp.sum(cp.huber(u, 0.1)), None, 0),
     "power": ("1.5-norm", lambda u: cp.pnorm(u, 1.5), None, 0),

@@ -39,14 +39,16 @@ class Dense(Stored):
     def __init__(self, rows: Rows, setup: Setup, *, gram: bool | Array = False, eager: int = EAGER_GRAM) -> None:
         """`gram` asks for the Gram matrix from the first pass, or gives it, if a summary of these rows has it.
 
-        Work that may not need it lowers `eager`, which unless it is 0 counts only where the matrix is dear.
+        Otherwise that pass forms it for up to `eager` columns, or up to EAGER_GRAM where it is cheap. With an `eager`
+        of 0 it never does.
         """
         super().__init__(rows, setup)
         self._values = values = self.table.values
         self._small = values.size <= BLOCK
         if isinstance(gram, np.ndarray):
             self._gram = gram
-        eager = eager if self.n * self.p**2 > 1e9 or not eager else EAGER_GRAM
+        if eager and self.n * self.p**2 <= 1e9:
+            eager = EAGER_GRAM
         with self.blas_threads():
             self._survey(self._gram is None and (gram is True or self.p <= min(eager, max(self.n, _FEW))))
         if self._small:
@@ -122,19 +124,18 @@ class Dense(Stored):
             gram[self._flat] = gram[:, self._flat] = 0
         return gram
 
-    def squares_of(self, rows: Array) -> Array:
-        """`Σ s·(x − shift)(x − shift)'` over these rows, for weights as given."""
-        blocks = self._gram_spans(len(rows), self.m)
-        gram = summed(lambda part: _square(self.weighted(None, rows[part])), blocks)[0]
-        return self.total_weight * gram[: self.p, : self.p]
+    def gram_share(self, rows: Array) -> Array:
+        """What these rows contribute to the Gram matrix."""
+        return summed(lambda part: _square(self.weighted(None, rows[part])), self._gram_spans(len(rows), self.m))[0]
 
-    def adopt_squares(self, squares: Array, centre: Array) -> None:
-        """Take the Gram matrix from such a sum over all its rows, unless recentring that would cost digits."""
-        offset, live = self.mean - centre, self.size[: self.p] > 0
-        if self.setup.centred and (offset**2 > _CLOSE * self.sd**2)[live].any():
-            return
-        if self._gram is None and squares.diagonal()[live].all():  # or the sum's owner took a column for constant
-            self._gram = self._gram_from(squares / self.total_weight, offset, centre - self.shift)
+    def adopt_gram(self, share: Array, whole: Dense) -> None:
+        """Take the Gram matrix from its rows' `gram_share` in a larger design, unless that would cost digits."""
+        gram, p = share * (whole.total_weight / self.total_weight), self.p
+        # The columns' means about the whole's are read from the sums: `mean` is rounded at the size of an offset.
+        offset, live = gram[p, :p] if self.setup.intercept else self.mean, self.size[:p] > 0
+        far_off = self.setup.centred and (offset**2 > _CLOSE * self.sd**2)[live].any()
+        if self._gram is None and not far_off and whole.size[:p][live].all():
+            self._gram = self._gram_from(gram[:p, :p], offset, whole.shift - self.shift)
 
     def _count(self, rows: Array | slice) -> int:
         return len(range(self.n)[rows] if isinstance(rows, slice) else rows)
@@ -212,7 +213,7 @@ class Dense(Stored):
         return self.weighted(None if whole else columns, rows, np.float32, 1 / self.extent[columns])
 
     def transposed(self, columns: Array, *, rough: bool = False) -> Array:
-        """The `lines` of `TurnedColumns`, of `weighted` or else of `_rough_part`. The caller must not change them."""
+        """The `lines` of `TurnedColumns`, of `weighted` or of `_rough_part`. They are kept: do not change them."""
         dtype, read = (np.float32, self._rough_part) if rough else (np.float64, self.weighted)
         self._turned = turned = self._turned.renewed(columns, dtype, read, self.n, self.m)
         return turned.lines
@@ -284,7 +285,10 @@ class Dense(Stored):
         margin = np.maximum(100 * (self.noise[columns] / size) ** 2, 1e-4)
         if self.has_gram:
             return exceeds(self.gram(columns), margin * size**2)
-        if len(columns) <= self.n and (block := self._turned.of(columns, slice(None), np.float64, self.m)) is not None:
+        if (
+            len(columns) <= self.n
+            and (block := self._turned.of(columns, slice(self.n), np.float64, self.m)) is not None
+        ):
             return exceeds(block.T @ block, margin * size**2)
         rough = None if self._rough is None else self._rough.of(columns, self.m)
         if rough is None and (sample := self.__dict__.get("sample")) is not None:  # only if it has been drawn already

@@ -38,7 +38,7 @@ class TurnedColumns:
         places = self._places(columns, dtype, width)
         lines = aligned_empty(len(columns), height + -height % (CACHE_LINE // np.dtype(dtype).itemsize), dtype)
         if some_stay := len(new := np.flatnonzero(places < 0)) < len(columns):
-            self.lines.take(places, axis=0, out=lines, mode="wrap")
+            self.lines.take(places, axis=0, out=lines, mode="wrap")  # a place of −1 gets a row that is overwritten
         lines[:, height:] = 0
 
         def turn(rows: slice) -> tuple[()]:  # in pieces that stay in cache

@@ -94,8 +94,12 @@ def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> 
     # Q'·matrix·Q is tridiagonal, and stays so under a shift. That is a third of the work of an eigendecomposition.
     with blas_for_factor(len(matrix)):
         reflectors, diagonal, beside, factors, _ = lapack.dsytrd(matrix.T, lower=True, lwork=64 * len(matrix))
+    unit = diagonal.max() or 1.0  # bisection squares the entries
     least, most = (
-        linalg.eigvalsh_tridiagonal(diagonal, beside, select="i", select_range=(k, k), check_finite=False)[0]
+        unit
+        * linalg.eigvalsh_tridiagonal(
+            diagonal / unit, beside / unit, select="i", select_range=(k, k), check_finite=False
+        )[0]
         for k in (0, len(matrix) - 1)
     )
     if least + shifts.min() <= max(1e-8 * most, 100 * noise):

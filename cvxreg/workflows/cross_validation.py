@@ -114,7 +114,8 @@ def cross_validate(
     scorer = None if scoring is None else _scorer(scoring)
     folds = make_folds(X, y, sample_weight, cv, groups, model.loss.quadratic and scoring is None)
     data = design_of(folds.whole, model)
-    values, opened = resolve_grid(model, data, grid, options), folds.opener(model, data)
+    values = resolve_grid(model, data, grid, options)
+    opened = folds.opener(model, data, max(map(len, values.values())))
     quiet = copy.copy(options)
     quiet.progress = False
 

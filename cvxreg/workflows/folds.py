@@ -25,7 +25,6 @@ from cvxreg.workflows.options import require_count
 Source = Rows | Moments
 
 _DEAR = 1e7  # multiplications in a Gram matrix
-_MOST_SQUARES = 2**26  # numbers in the Gram matrices of all parts
 
 
 @dataclass(frozen=True)
@@ -37,25 +36,35 @@ class Folds:
     pairs: list[Callable[[], tuple[Source, Source]]]
     parts: list[Array] | None = None  # the held-out rows, if each fold trains on those of all the others
 
-    def opener(self, model: Declaration, data: Design) -> Callable[[int], tuple[Design, Source]]:
-        """Gives a fold's training design and held-out rows, where `data` is the design of the whole.
+    def opener(self, model: Declaration, data: Design, points: int) -> Callable[[int], tuple[Design, Source]]:
+        """Gives a fold's training design and held-out rows, for a grid of `points` and the whole's design `data`.
 
-        On tall X the parts' Gram matrices are formed once, and each fold adds up those of the others.
+        Where it pays, the parts' Gram matrices are formed once, and each fold adds up those of the others.
         """
-        size, squares = data.m**2, list[Array]()
-        pays = data.n > 1.5 * data.m and data.n * size > _DEAR and len(self.pairs) * size <= _MOST_SQUARES
-        if pays and model.loss.quadratic and isinstance(data, Dense) and self.parts:
-            squares = shared_out(data.squares_of, self.parts)
-            data.adopt_squares(reduce(np.add, squares), data.shift)
+        shares = list[Array]()
+        if isinstance(data, Dense) and self.parts and _sharing_pays(model, data, points, len(self.parts)):
+            shares = shared_out(data.gram_share, self.parts)
+            data.adopt_gram(reduce(np.add, shares), data)
 
         def opened(k: int) -> tuple[Design, Source]:
             training, held = self.pairs[k]()
-            design = design_of(training, model, eager=0 if squares else EAGER_GRAM)
-            if squares and isinstance(design, Dense):
-                design.adopt_squares(reduce(np.add, squares[:k] + squares[k + 1 :]), data.shift)
+            design = design_of(training, model, eager=0 if shares else EAGER_GRAM)
+            if shares:
+                assert isinstance(design, Dense) and isinstance(data, Dense)
+                design.adopt_gram(reduce(np.add, shares[:k] + shares[k + 1 :]), data)
             return design, held
 
         return opened
+
+
+def _sharing_pays(model: Declaration, data: Design, points: int, folds: int) -> bool:
+    """Whether each fold would form a dear Gram matrix by itself, and the parts' are small or no larger than X twice.
+
+    A short path on many columns may need only a working set's.
+    """
+    smooth = not model.declared and all(penalty.atom == "ridge" for penalty in model.objective.penalties)
+    needed = model.loss.quadratic and data.n > 1.5 * data.m and (smooth or data.m <= 15 * points)
+    return needed and data.n * data.m**2 > _DEAR and folds * data.m**2 <= max(2**23, 2 * data.n * data.m)
 
 
 def _splits(rows: Rows, cv: Any, groups: Any) -> list[tuple[Array, Array]]:

@@ -221,10 +221,33 @@ def test_folds_that_share_their_gram_matrices(oddity, intercept):
         assert score == pytest.approx(np.average((y - A @ coef)[test] ** 2, weights=weights[test]) / 2, rel=1e-8)
 
 
+@pytest.mark.parametrize("offset", [1e7, 1e8, 1e9])
+def test_an_offset_on_dependent_columns_moves_no_score(offset):
+    r, grid, folds = np.random.default_rng(0), np.geomspace(0.1, 1e-3, 8), KFold(5)
+    X = r.normal(size=(1500, 100))
+    y = X[:, :8].sum(axis=1) + r.normal(size=1500)
+    X[:, :5] = np.eye(5)[r.integers(5, size=1500)]
+    model = cr.Model(cr.squared() + lam * cr.l1(w[5:]))
+    expected = [
+        np.mean((y[test] - model.path(X[train], y[train], grid).predict(X[test]).T) ** 2, axis=1) / 2
+        for train, test in folds.split(X)
+    ]
+    X[:, :5] += offset
+    assert_allclose(model.cv(X, y, grid, cv=folds).scores.T, expected, rtol=1e-6)
+
+
+def test_a_short_sparse_path_forms_no_gram_matrix_of_all_columns(monkeypatch):
+    r = np.random.default_rng(0)
+    X = r.normal(size=(1400, 800))
+    monkeypatch.setattr("cvxreg.data.dense.Dense.gram_share", None)
+    assert LASSO.cv(X, X[:, :5].sum(axis=1) + r.normal(size=1400), [1, 0.5, 0.2]).params == {"lam": 0.2}
+
+
+@pytest.mark.parametrize("unit", [1, 1e78, 1e-78])
 @pytest.mark.parametrize("shape", [(40, 1), (40, 2), (200, 70), (30, 90), (2, 5)], ids=str)
-def test_a_ridge_path_by_the_singular_values(shape):
+def test_a_ridge_path_by_the_singular_values(shape, unit):
     r, grid = np.random.default_rng(0), np.geomspace(10, 1e-3, 12)
     X, y = r.normal(size=shape), r.normal(size=shape[0])
-    path = cr.Model(cr.squared() + lam * cr.ridge(w)).path(X, y, grid, engine="lapack")
+    path = cr.Model(cr.squared() + lam * cr.ridge(w)).path(unit * X, y, unit**2 * grid, engine="lapack")
     left, values, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
-    assert_allclose(path.coef, values / (values**2 + len(y) * grid[:, None]) * (y @ left) @ right, atol=1e-11)
+    assert_allclose(unit * path.coef, values / (values**2 + len(y) * grid[:, None]) * (y @ left) @ right, atol=1e-11)

@@ -65,10 +65,10 @@ def _all_at_once(form: Polyhedral, smooth: Quadratic) -> bool:
     if len(smooth.slope) > 1 and data.n >= data.m and form.count <= 10 * members:
         return True
     # In multiplications of a large product; a round's own overhead is like ten million of those.
-    rounds = 8e7 + (members - 1) * (12 * data.n * data.m + 2e6)
+    cost_of_rounds = 8e7 + (members - 1) * (12 * data.n * data.m + 2e6)
     if members == 1 and 3 * np.count_nonzero(np.abs(smooth.slope[0]) > form.costs.weight[0, : data.m]) < data.m:
-        rounds /= 2  # a penalty that holds most columns even at the start
-    return not data.sparse and data.m**2 * (data.n + 150) <= rounds
+        cost_of_rounds /= 2  # a penalty that holds most columns even at the start
+    return not data.sparse and data.m**2 * (data.n + 150) <= cost_of_rounds
 
 
 class _Rounds:

@@ -164,7 +164,7 @@ class FromParts(Writer):
             self._program.add_slope(included.slope)
         else:
             self._spending[budget].append((included.slope, weight * form.constant))
-        if form is atom.cone_form(len(offset)):
+        if form is atom.cone_form(len(offset)):  # the certificate can check the multipliers of this form only
             self._terms[id(atom)] = included, weight, budget
 
         def force() -> Array:

@@ -19,7 +19,7 @@ _MOST_SHARED = 5000  # entries; beyond them, compiling is a small part of a solv
 
 @lru_cache(maxsize=16)
 def _shared_forms(*key: Hashable) -> dict[tuple[int, bool], ConeForm]:
-    """Like atoms share their compiled forms, so that a loop over small fits does not compile them again."""
+    """One table for each recent key, which its callers fill. A loop over small fits then compiles an atom once."""
     return {}
 
 
@@ -58,8 +58,8 @@ class Atom:
 
     @property
     def structure(self) -> Hashable:
-        """What `cvxpy` depends on besides the atom's class; None if that is not known."""
-        return ()
+        """What `cvxpy` depends on besides the atom's class. Unless it is None, like atoms share compiled forms."""
+        return None
 
     @cached_property
     def _own_forms(self) -> dict[tuple[int, bool], ConeForm]:

@@ -25,7 +25,6 @@ def _holds(rule: Any) -> bool:
 
 class Custom(Atom):
     degree = 0  # nothing is proved of how it scales
-    structure = None  # the function may read values that change between fits
 
     def __init__(self, function: Callable[[Any], Any], count: int) -> None:
         import cvxpy as cp

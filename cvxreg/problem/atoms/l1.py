@@ -11,6 +11,7 @@ from cvxreg.runtime.arrays import Array
 class L1(Atom):
     polyhedral = separable = True
     coercivity = 1.0
+    structure = ()
 
     def value(self, z: Array) -> Array:
         return np.abs(z).sum(axis=1)

@@ -10,6 +10,7 @@ from cvxreg.runtime.arrays import TINY, Array
 
 class Linf(Atom):
     polyhedral = True
+    structure = ()
 
     def __init__(self, count: int) -> None:
         self.coercivity = 1 / count

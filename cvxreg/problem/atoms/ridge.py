@@ -11,6 +11,7 @@ from cvxreg.runtime.arrays import Array, or_else
 class Ridge(Atom):
     degree = 2
     separable = True
+    structure = ()
 
     def value(self, z: Array) -> Array:
         return np.einsum("ki,ki->k", z, z) / 2
