@@ -285,10 +285,8 @@ class Dense(Stored):
         margin = np.maximum(100 * (self.noise[columns] / size) ** 2, 1e-4)
         if self.has_gram:
             return exceeds(self.gram(columns), margin * size**2)
-        if (
-            len(columns) <= self.n
-            and (block := self._turned.of(columns, slice(self.n), np.float64, self.m)) is not None
-        ):
+        block = self._turned.of(columns, slice(self.n), np.float64, self.m)
+        if block is not None and len(columns) <= self.n:
             return exceeds(block.T @ block, margin * size**2)
         rough = None if self._rough is None else self._rough.of(columns, self.m)
         if rough is None and (sample := self.__dict__.get("sample")) is not None:  # only if it has been drawn already

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
@@ -95,13 +97,8 @@ def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> 
     with blas_for_factor(len(matrix)):
         reflectors, diagonal, beside, factors, _ = lapack.dsytrd(matrix.T, lower=True, lwork=64 * len(matrix))
     unit = diagonal.max() or 1.0  # bisection squares the entries
-    least, most = (
-        unit
-        * linalg.eigvalsh_tridiagonal(
-            diagonal / unit, beside / unit, select="i", select_range=(k, k), check_finite=False
-        )[0]
-        for k in (0, len(matrix) - 1)
-    )
+    eigenvalue = partial(linalg.eigvalsh_tridiagonal, diagonal / unit, beside / unit, "i", check_finite=False)
+    least, most = (unit * eigenvalue((k, k))[0] for k in (0, len(matrix) - 1))
     if least + shifts.min() <= max(1e-8 * most, 100 * noise):
         return None
     below = np.asfortranarray(reflectors[1:, :-1])

@@ -102,8 +102,9 @@ def _on_independent_columns(problem: Problem, swept: Solution, run: Run) -> Solu
     if not (is_one_lasso and isinstance(data, Dense) and 0 < len(used) <= _LARGE_SUPPORT) or run.clock.expired:
         return swept
     used = np.append(used, np.arange(data.p, data.m))  # as the check for other minimisers will ask
-    gram = data.rough_gram(used)
-    if data.clearly_independent(used) or not (dependent := nearly_dependent(gram)).size:
+    if not data.has_gram:
+        data.rough_gram(used)  # which is kept, and serves both tests
+    if data.clearly_independent(used) or not (dependent := nearly_dependent(data.rough_gram(used))).size:
         return swept
     swept.points[0, used[dependent]] = 0
     return ACTIVE_SET.solve(problem, swept, run)
