@@ -156,8 +156,10 @@ class Evidence:
             from cvxreg.verification.reformulated import custom_slack
 
             negligible = self._aim * self.reference / (5 * len(self.problem.terms))
+            # The rest of the gap can be made far smaller, so the custom terms may share most of the aim.
+            allowed = 0.7 * self._aim * self.reference / sum(isinstance(t.atom, Custom) for t in self.problem.terms)
             tangents = of(self.points), v, strength, of.magnitude(self.neighbourhood)
-            return custom_slack(atom, *tangents, negligible, solution.cone_points.get(position))
+            return custom_slack(atom, *tangents, negligible, allowed, solution.cone_points.get(position))
         return np.maximum(atom.slack(of(self.points), v, strength), 0)
 
     @cached_property

@@ -22,17 +22,27 @@ _UNSCALED = {"equilibrate_enable": False, "static_regularization_constant": 1e-1
 
 
 def custom_slack(
-    atom: Custom, z: Array, v: Array, strength: Array, reach: Array, negligible: Array, offered: ConePoint | None
+    atom: Custom,
+    z: Array,
+    v: Array,
+    strength: Array,
+    reach: Array,
+    negligible: Array,
+    allowed: Array,
+    offered: ConePoint | None,
 ) -> Array:
-    """An upper bound for each member, which is not worked below `negligible`.
+    """An upper bound for each member, solved for to the accuracy `negligible`, until one is below `allowed`.
 
     A point that the engine has `offered` is checked like any other, and may save solving for one.
     """
     slack, values = np.zeros(len(z)), atom.value(z)
     for k in np.flatnonzero((strength > 0) & np.isfinite(values)):
-        tangent, enough = (z[k], values[k], v[k] / strength[k], reach[k % len(reach)]), negligible[k] / strength[k]
-        bound = np.inf if offered is None else _Tangent(atom, *tangent, offered.size).slack_from(offered, enough)
-        slack[k] = strength[k] * (bound if bound <= enough else min(bound, _Tangent(atom, *tangent).slack(enough)))
+        tangent = z[k], values[k], v[k] / strength[k], reach[k % len(reach)]
+        accuracy, enough = negligible[k] / strength[k], allowed[k] / strength[k]
+        bound = np.inf if offered is None else _Tangent(atom, *tangent, offered.size).slack_from(offered, accuracy)
+        if not bound <= enough:
+            bound = min(bound, _Tangent(atom, *tangent).slack(accuracy, enough))
+        slack[k] = strength[k] * bound
     return slack
 
 
@@ -57,13 +67,13 @@ class _Tangent:
         goal = max(negligible / self._unit, 100 * _TIGHTEST)
         return goal, min(goal / 30, 1e-9)
 
-    def slack(self, negligible: float) -> float:
+    def slack(self, negligible: float, enough: float) -> float:
         best, (goal, loosest) = np.inf, self._goal(negligible)
         tight = [(_TIGHTEST, others, 0 * self._across) for others in ({}, _UNSCALED, _QUICK)]
         for tol, others, doubt in [(loosest, _QUICK, self._across), *tight]:
             settings = {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "max_iter": 100} | others
             best = min(best, self._checked(*self._matrices.solve(settings)[1:], doubt))
-            if best <= goal * self._unit:
+            if best <= max(goal * self._unit, enough):
                 break
         return best
 
