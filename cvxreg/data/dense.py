@@ -124,9 +124,10 @@ class Dense(Stored):
             gram[self._flat] = gram[:, self._flat] = 0
         return gram
 
-    def gram_share(self, rows: Array) -> Array:
-        """What these rows contribute to the Gram matrix."""
-        return summed(lambda part: _square(self.weighted(None, rows[part])), self._gram_spans(len(rows), self.m))[0]
+    def gram_share(self, rows: Array, columns: Array | None = None) -> Array:
+        """What these rows contribute to the Gram matrix of some columns, or of all."""
+        blocks = self._gram_spans(len(rows), self.m if columns is None else max(len(columns), 1))
+        return summed(lambda part: _square(self.weighted(columns, rows[part])), blocks)[0]
 
     def adopt_gram(self, share: Array, whole: Dense) -> None:
         """Take the Gram matrix from its rows' `gram_share` in a larger design, unless that would cost digits."""
@@ -224,8 +225,7 @@ class Dense(Stored):
             offset, _, squares = summed(partial(self._moments, True), self._gram_spans(self.n, width))
             return self._gram_from(squares, offset, (0.0 if self._subtract is None else self._subtract) - self.shift)
         if self.weights is not None and 0 < len(counted := np.flatnonzero(self.weights)) < 0.7 * self.n:
-            blocks = self._gram_spans(len(counted), width)
-            return summed(lambda rows: _square(self.weighted(columns, counted[rows])), blocks)[0]
+            return self.gram_share(counted, columns)
         return summed(lambda rows: _square(self.weighted(columns, rows)), self._gram_spans(self.n, width))[0]
 
     def rough_gram(self, columns: Array | None) -> Array:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxreg.problem.affine import Affine
+from cvxreg.problem.atoms import Groups
 from cvxreg.problem.atoms.base import Bends, Step
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.runtime.arrays import Array, or_else
@@ -175,7 +176,8 @@ class BudgetBlock(Block):
         if self._overspent(t, 0.0) <= 0:
             return 0.0
         if len(self.parts) == 1 and (term := self.parts[0][0]).is_norm2:  # the step shortens t by price × rate
-            rate = float(term.strength[0] * term.atom.value(np.eye(1, len(t)))[0])
+            assert isinstance(term.atom, Groups)
+            rate = float(term.strength[0] * term.atom.weight[0])
             return max(float(np.linalg.norm(t) - self.sigma[0] * self._limit / rate) / rate, 0.0)
         low = high = self.price or float(np.abs(t).max())
         if self._overspent(t, high) > 0:
