@@ -43,3 +43,14 @@ def test_every_model_on_every_engine(kind):
 def test_the_conic_engine_takes_every_model(spec):
     pair = twins(spec, "raw units")
     assert pair.fault(_fit(pair, "conic")) is None
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "mixed scales"])
+def test_the_interior_point_takes_every_model_but_ridge_budgets(kind):
+    for spec in MODELS:
+        pair = twins(spec, kind)
+        if spec[1:3] in (("ridge", "budget"), ("smooth", "budget")):
+            with pytest.raises(cr.ModelError, match="no ridge"):
+                _fit(pair, "interior")
+        else:
+            assert pair.fault(_fit(pair, "interior")) is None, spec

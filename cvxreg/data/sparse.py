@@ -141,11 +141,11 @@ class Sparse(Stored):
                 part = (block[rows].toarray() - lean) * np.sqrt(weights[rows, None])
                 gram += part.T @ part
             return gram
-        from cvxreg.data.sparse_kernel import add_upper_gram
+        from cvxreg.data.sparse_kernel import add_lower_gram
 
-        rows, upper = block.tocsr(), np.zeros((block.shape[1],) * 2)
-        add_upper_gram(rows.indptr, rows.indices, rows.data, weights, upper)
-        upper[np.diag_indices(len(upper))] /= 2
+        rows, lower = block.tocsr(), np.zeros((width := block.shape[1], width))
+        add_lower_gram(rows.indptr, rows.indices, rows.data, weights, np.arange(width) * width, lower.ravel())
+        lower[np.diag_indices(width)] /= 2
         if lean.any():
-            upper -= np.outer(block.T @ weights - weights.sum() / 2 * lean, lean)
-        return upper + upper.T
+            lower -= np.outer(block.T @ weights - weights.sum() / 2 * lean, lean)
+        return lower + lower.T

@@ -7,14 +7,17 @@ from cvxreg.runtime.jit import kernel
 
 
 @kernel
-def add_upper_gram(starts: Array, columns: Array, values: Array, weights: Array, gram: Array) -> None:
-    """Of rows whose columns are sorted. SciPy would find the pattern first, and do both triangles."""
+def add_lower_gram(starts: Array, columns: Array, values: Array, weights: Array, bases: Array, gram: Array) -> None:
+    """Of rows whose columns are sorted, with entry (i, j) at `gram[bases[i] + j]`.
+
+    SciPy would find the pattern first, and do both triangles.
+    """
     for row in range(len(weights)):
-        stop = np.uint64(starts[row + 1] if weights[row] else 0)
-        for a in range(np.uint64(starts[row]), stop):
-            line, factor = gram[columns[a]], weights[row] * values[a]
-            for b in range(a, stop):
-                line[np.uint64(columns[b])] += factor * values[b]
+        start = np.uint64(starts[row])
+        for a in range(start, np.uint64(starts[row + 1] if weights[row] else 0)):
+            base, factor = bases[columns[a]], weights[row] * values[a]
+            for b in range(start, a + np.uint64(1)):
+                gram[np.uint64(base + columns[b])] += factor * values[b]
 
 
 @kernel

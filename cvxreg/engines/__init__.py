@@ -1,10 +1,10 @@
 """Engines propose answers. `auto` tries those that take a problem in the order of this table."""
 
 from cvxreg.engines.active_set.engine import ACTIVE_SET
-from cvxreg.engines.banded.engine import BANDED
 from cvxreg.engines.base import Engine
 from cvxreg.engines.conic.engine import CONIC
 from cvxreg.engines.descent.engine import DESCENT
+from cvxreg.engines.interior.engine import BANDED, INTERIOR
 from cvxreg.engines.isotonic import ISOTONIC
 from cvxreg.engines.newton import NEWTON
 from cvxreg.engines.pricing import PRICING
@@ -12,5 +12,5 @@ from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK
 from cvxreg.engines.solvers.engine import CLARABEL, ECOS, OSQP
 
-AUTOMATIC = (LAPACK, ISOTONIC, BANDED, DESCENT, ACTIVE_SET, NEWTON, QUANTILE, PRICING, CONIC, CLARABEL, OSQP)
+AUTOMATIC = (LAPACK, ISOTONIC, BANDED, DESCENT, ACTIVE_SET, NEWTON, QUANTILE, PRICING, INTERIOR, CONIC, CLARABEL, OSQP)
 ENGINES: dict[str, Engine] = {engine.name: engine for engine in (*AUTOMATIC, ECOS)}  # ECOS is GPL: only by name

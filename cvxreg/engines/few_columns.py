@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from cvxreg.runtime.arrays import TINY, Array, largest
 _FEW = 240  # columns that are as quickly solved all at once
 _FIRST_BATCH = 40
 _NEAR, _ROUNDING = -0.2, 1e-13  # the excess from which a column is likely to be wanted, and surely is
+_CRAWL = 6  # rounds after which the set doubles; rows that chain the columns reveal only a few in each
 
 Scout = Callable[[Problem, Solution, Run], tuple[Solution, bool]]
 """A cheaper solver, which also says whether its answer happens to be exact."""
@@ -111,7 +113,7 @@ class FewColumns:
         start: Solution | None,
         run: Run,
         scout: Scout | None = None,
-        fits: Callable[[int], bool] = lambda count: True,
+        fits: Callable[[int], bool] = lambda columns: True,
     ) -> Solution:
         """One member. It stops short if more columns are wanted than `fits` allows."""
         problem, data = self._problem, self._problem.data
@@ -126,11 +128,15 @@ class FewColumns:
             solution.put(slice(None), replace(start, points=solution.points, solver_points=None))
         chosen = self._whole_groups(~self.optional | (solution.points[0] != 0))
         excess = self._completed(solution, chosen)
-        while not run.clock.expired:
-            batch = max(_FIRST_BATCH, int(np.count_nonzero(solution.points)))
+        for round_ in count():
+            if run.clock.expired:
+                break
+            batch, least = max(_FIRST_BATCH, int(np.count_nonzero(solution.points))), _NEAR
+            if round_ >= _CRAWL:
+                batch, least = max(batch, int(chosen.sum())), -np.inf
             if 2 * batch > data.n and not self._groups and fits(data.m):  # the fit will be all but perfect
                 return solve(problem, solution, run)
-            chosen[largest(np.where(chosen, -np.inf, excess), batch, _NEAR)] = True
+            chosen[largest(np.where(chosen, -np.inf, excess), batch, least)] = True
             for columns in (np.arange(data.p), *(problem.terms[i].map.columns for i in self._groups)):
                 chosen[columns[0]] |= not chosen[columns].any()  # neither a design nor a term may be empty
             chosen = self._whole_groups(chosen)

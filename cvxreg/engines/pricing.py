@@ -12,10 +12,10 @@ from dataclasses import replace
 import numpy as np
 
 from cvxreg.engines.active_set.engine import ACTIVE_SET
-from cvxreg.engines.banded.engine import BANDED
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conic.engine import CONIC
 from cvxreg.engines.descent.engine import DESCENT
+from cvxreg.engines.interior.engine import BANDED
 from cvxreg.engines.newton import NEWTON
 from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK

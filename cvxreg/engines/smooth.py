@@ -55,6 +55,7 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
         return one_by_one(solve)(problem, start, run)
     if (points := _by_iteration(problem, costs, run, large_sparse)) is None:
+        run.clock.spend(data.m**2 * (10 + data.m / 60))
         points = _by_sparse_factor(problem, costs) if large_sparse else _by_factor(problem, costs)
     return with_ridge_multipliers(problem, points + 0.0)
 
@@ -137,8 +138,8 @@ def _by_sparse_factor(problem: Problem, costs: Separable) -> Array:
     if data.diagonal and (smoothed := by_band(problem, costs)) is not None:
         return smoothed
     ridge = ridge_rows(problem)
-    extra = sparse.diags_array(costs.ridge[0]) + (0 if ridge is None else ridge[0].T @ ridge[0])
-    equations, point = NormalEquations(data, np.arange(data.m), extra), np.zeros((1, data.m))
+    rows = sparse.csr_array((0, data.m)) if ridge is None else ridge[0]
+    equations, point = NormalEquations(data, np.arange(data.m), rows, costs.ridge[0]), np.zeros((1, data.m))
     for _ in range(3):
         point -= equations.solve((data.sweep(point).gradient + ridge_gradient(problem, point))[0])[0]
     return point

@@ -104,6 +104,19 @@ class Affine:
         rows = (np.cumsum(keep) - 1)[self.rows[kept]]
         return Affine(rows, self.columns[kept], self.values[kept], self.offset[keep], self.width, self.unit)
 
+    def with_column(self, column: int, value: float) -> Affine:
+        """With this entry in each row, in a column after all the others."""
+        every = np.arange(len(self))
+        ends = np.searchsorted(self.rows, every, side="right")
+        rows, columns = np.insert(self.rows, ends, every), np.insert(self.columns, ends, column)
+        return Affine(rows, columns, np.insert(self.values, ends, value), self.offset, column + 1, False)
+
+    @staticmethod
+    def of_sparse(matrix: Any) -> Affine:
+        """From compressed rows whose columns are sorted."""
+        (count, width), lengths = matrix.shape, np.diff(matrix.indptr)
+        return Affine(np.arange(count).repeat(lengths), matrix.indices, matrix.data, np.zeros(count), width, False)
+
     @staticmethod
     def picking(columns: Array, width: int) -> Affine:
         count = len(columns)

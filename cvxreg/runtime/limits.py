@@ -1,5 +1,7 @@
 """Limits on time and memory."""
 
+from __future__ import annotations
+
 import math
 import threading
 import time
@@ -13,24 +15,45 @@ from cvxreg.errors import DataError
 
 Result = TypeVar("Result")
 
+_ENDLESS = 2**62
+
 
 class Clock:
-    """The time left to one call. Kernels poll `stop[0]`; Python loops poll `expired`."""
+    """The time left to one call, and the effort left to one attempt. Python loops poll `expired`.
+
+    Kernels poll `stop[0]`, and take their effort from `stop[1]`. Effort is in nanoseconds, but estimated from counts
+    of operations, so that a fit takes the same course on any machine.
+    """
 
     def __init__(self, seconds: float | None = None) -> None:
         self._end = math.inf if seconds is None else time.monotonic() + seconds
-        self.stop = np.zeros(1, dtype=np.int64)
+        self.stop = np.array([0, _ENDLESS])
+        self._of_call = self.stop
+
+    def allowing(self, effort: float) -> Clock:
+        """A clock that also runs out with this effort."""
+        other = Clock()
+        other._end, other._of_call, other.stop[1] = self._end, self._of_call, min(effort, _ENDLESS)
+        return other
+
+    def spend(self, effort: float) -> None:
+        self.stop[1] -= int(effort)
+
+    @property
+    def effort(self) -> int:
+        return int(self.stop[1])
 
     @property
     def remaining(self) -> float:
-        return 0.0 if self.stop[0] else max(self._end - time.monotonic(), 0.0)
+        return 0.0 if self._of_call[0] or self.stop[1] < 0 else max(self._end - time.monotonic(), 0.0)
 
     @property
     def expired(self) -> bool:
         return self.remaining == 0
 
     def cancel(self) -> None:
-        self.stop[0] = 1
+        """End the whole call."""
+        self.stop[0] = self._of_call[0] = 1
 
     def run(self, work: Callable[[], Result], *, quick: bool) -> Result:
         """`watch`, unless the work ends too soon to be worth another thread."""
@@ -53,7 +76,7 @@ class Clock:
         try:
             while not wait([future], timeout=0.02).done:
                 if self.expired:
-                    self.cancel()
+                    self.stop[0] = 1
                     if abandon:
                         raise TimeoutError
         except KeyboardInterrupt:

@@ -86,7 +86,7 @@ def certify(
             allowed = (aim + verdicts.floor[k]) * verdicts.reference[k]
             if single.precise != careful or single.slack[0] > (tol + verdicts.floor[k]) * verdicts.reference[k]:
                 break
-            gap = single.slack[0] + corrected(Prices(single), max(allowed / 1000, TINY))
+            gap = single.slack[0] + corrected(Prices(single), max(allowed / 1000, TINY), allowed - single.slack[0])
             verdicts.gap[k] = np.fmin(verdicts.gap[k], gap / (verdicts.reference[k] + TINY))
             if gap <= allowed:
                 break

@@ -7,18 +7,19 @@ The weights only steer it. Whatever it gives is then priced exactly as in `gap`.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from cvxreg.data.factor import Factor
-from cvxreg.data.normal_equations import NormalEquations
 from cvxreg.problem.affine import Affine
 from cvxreg.problem.problem import Term
-from cvxreg.runtime.arrays import EPS, TINY, Array, or_else
+from cvxreg.runtime.arrays import TINY, Array, or_else
 from cvxreg.verification.evidence import ROUNDING, Evidence
 from cvxreg.verification.gap import MOST_DENSE, Prices
+from cvxreg.verification.spreading import dense_step, sparse_step, stacked_step
+
+_MANY = 250  # columns from which a dense factor of wide or sparse data is worth avoiding
 
 
 class _Carrier(NamedTuple):
@@ -28,19 +29,6 @@ class _Carrier(NamedTuple):
     multipliers: Array
     afford: Array
     cost: Callable[[Array], float]
-
-
-class _Step(NamedTuple):
-    """A step on the chosen columns, which moves the loss's slopes by `moved ± doubt` in norm.
-
-    The columns keep `stranded`. Each weighted row may have to move by `row_doubt` more than the step says.
-    """
-
-    step: Array
-    moved: float
-    doubt: float
-    stranded: Array
-    row_doubt: Array | float = 0.0
 
 
 def _constraint_carrier(evidence: Evidence) -> _Carrier:
@@ -74,12 +62,12 @@ def _carriers(evidence: Evidence, target: float) -> list[_Carrier]:
     return [*filter(None, found), *([_constraint_carrier(evidence)] if len(problem.rows) else [])]
 
 
-def _row_weights(carrier: _Carrier, prices: Prices, unit: float) -> Array:
+def _row_weights(carrier: _Carrier, prices: Prices, unit: float, stiffest: float) -> Array:
     """As stiff as the softest column in the row, or as its own multiplier, if the row can afford that."""
     of, evidence = carrier.map, prices.evidence
     softest = 1 / or_else(of.row_maximum(np.abs(of.values) / prices.data.extent[of.columns]), np.inf)
     wanted = np.maximum(softest, np.abs(carrier.multipliers) / (evidence.sweep.slope_size[0] + unit))
-    return np.minimum(1e3 * wanted, carrier.afford / unit)
+    return np.minimum(stiffest * wanted, carrier.afford / unit)
 
 
 def _room(evidence: Evidence) -> Array:
@@ -92,8 +80,16 @@ def _room(evidence: Evidence) -> Array:
     return room[0]
 
 
-def corrected(prices: Prices, target: float) -> float:
-    """A bound on what the leftover of a single point is worth, aiming for `target`."""
+def corrected(prices: Prices, target: float, enough: float) -> float:
+    """A bound on what the leftover of a single point is worth, aiming for `target`; `enough` would pass."""
+    data, quick = prices.data, np.inf
+    if not data.diagonal and data.m > _MANY and (data.sparse or data.n < data.m):
+        quick = _bound(prices, target, near_rounding=True)
+    return quick if quick <= enough else np.fmin(quick, _bound(prices, target, near_rounding=False))
+
+
+def _bound(prices: Prices, target: float, near_rounding: bool) -> float:
+    """A leftover that is `near_rounding` lets the rows be as stiff as the data, which keeps the solve well posed."""
     evidence, data = prices.evidence, prices.data
     leftover, excess = evidence.leftover[0], evidence.excess[0] - _room(evidence)
     with np.errstate(divide="ignore"):
@@ -102,8 +98,10 @@ def corrected(prices: Prices, target: float) -> float:
         )
     afford = np.minimum(np.maximum(afford, np.sqrt(target * prices.curvature[0] / data.m)), 1e100)
     carriers = _carriers(evidence, target)
-    unit = prices.loss_afford(target)  # weights are relative to the loss's own rows
-    weights = [_row_weights(carrier, prices, unit) for carrier in carriers]
+    unit, stiffest = prices.loss_afford(target), 1e3  # weights are relative to the loss's own rows
+    if near_rounding:
+        unit, stiffest = min(unit, 10 * ROUNDING * float(evidence.sweep.slope_size[0]) + TINY), 1.0
+    weights = [_row_weights(carrier, prices, unit, stiffest) for carrier in carriers]
     rows = sparse.vstack(
         [sparse.diags_array(w) @ c.map.csr for c, w in zip(carriers, weights)] or [sparse.csr_array((0, data.m))],
         format="csc",
@@ -115,11 +113,17 @@ def corrected(prices: Prices, target: float) -> float:
     best = np.inf
     for _ in range(4):
         columns = np.flatnonzero(chosen)
-        own = np.minimum(afford[columns] / unit, 1e3 * data.extent[columns] + np.sqrt(prices.curvature[0, columns]))
-        if data.diagonal or len(columns) > MOST_DENSE:
-            found = _sparse_step(prices, columns, rows[:, columns], own)
+        own = np.minimum(
+            afford[columns] / unit, stiffest * data.extent[columns] + np.sqrt(prices.curvature[0, columns])
+        )
+        if near_rounding:
+            determined = data.n + np.count_nonzero(np.concatenate([own, *weights])) >= len(columns) > _MANY
+            if not (found := stacked_step(prices, columns, rows[:, columns], own) if determined else None):
+                break
+        elif data.diagonal or len(columns) > MOST_DENSE:
+            found = sparse_step(prices, columns, rows[:, columns], own)
         else:
-            found = _dense_step(prices, columns, rows[:, columns], own, 30 * unit)
+            found = dense_step(prices, columns, rows[:, columns], own, 30 * unit)
         step, moved, doubt, stranded, row_doubt = found
         row_doubts = np.split(row_doubt + np.zeros(rows.shape[0]), np.cumsum([len(w) for w in weights]))
         point = np.zeros((1, data.m))
@@ -146,62 +150,3 @@ def corrected(prices: Prices, target: float) -> float:
             break
         chosen |= spilled > afford
     return best
-
-
-def _dense_step(prices: Prices, columns: Array, rows: Any, own: Array, most_doubt: float) -> _Step:
-    """By a factor of the data's root, the weighted rows and the columns' own weights, stacked."""
-    evidence, data = prices.evidence, prices.data
-    stranded = np.zeros(len(columns))
-    if not len(columns):
-        return _Step(stranded, 0.0, 0.0, stranded)
-    factor = data.factor(columns)
-    root, rows = factor.root, sparse.csr_array(rows)
-    used = np.flatnonzero(abs(rows).sum(axis=1))
-    stack = np.vstack([root, rows[used].toarray(), np.diag(own)[own > 0]])
-    lengths = np.linalg.norm(stack, axis=0)
-    if len(stack) > len(root):
-        noise = 32 * EPS * len(columns) ** 0.5 * lengths
-        factor = Factor.of_gram(stack.T @ stack, noise) or Factor.of_rows(stack, noise)
-    leftover = evidence.leftover[:, columns]
-    step = factor.solve(leftover)[0]
-    doubt = np.linalg.norm(evidence.uncertainty(columns)[0, factor.basic] / lengths[factor.basic]) / factor.rcond
-    if doubt > most_doubt and prices.loss.quadratic and len(used) and not factor.dependent.size:
-        # Most of the doubt lies along directions that the data does not see, where only the rows would move.
-        moves = _largest_moves(stack / lengths, leftover[0] / lengths, evidence.uncertainty(columns)[0] / lengths)
-        if moves is not None:
-            of_loss, of_rows, of_own = np.split(moves, [len(root), len(root) + len(used)])
-            row_doubt = np.zeros(rows.shape[0])
-            row_doubt[used], stranded[own > 0] = of_rows, own[own > 0] * of_own
-            return _Step(0 * step, 0.0, float(np.linalg.norm(of_loss)), stranded, row_doubt)
-    if factor.dependent.size:  # a direction that the data sees is not lost, even if heavy rows drown it in the factor
-        lost = factor.null_space
-        seen = np.linalg.norm(root @ lost, axis=0) > 1e-6 * (data.extent[columns] @ np.abs(lost))
-        stranded[factor.dependent] = np.where(seen, np.inf, prices.unexplained(factor, columns, leftover)[0])
-    return _Step(step, float(np.linalg.norm(root @ step)), float(doubt), stranded)
-
-
-def _largest_moves(stack: Array, force: Array, uncertainty: Array) -> Array | None:
-    """Row by row, a bound on moves that cancel any force within `uncertainty` of this one: `stack'·moves = force`.
-
-    Any right inverse of `stack'` gives such moves. One that is off by `error` leaves a geometric series of forces.
-    """
-    orthogonal, triangle = np.linalg.qr(stack)
-    inverse = linalg.solve_triangular(triangle, orthogonal.T, check_finite=False).T
-    error = np.abs(stack.T @ inverse - np.eye(len(force))) + ROUNDING * np.abs(stack.T) @ np.abs(inverse)
-    if not (shrinking := error.sum(axis=1).max()) < 0.5:
-        return None
-    left = shrinking / (1 - shrinking) * (np.abs(force) + uncertainty).max()
-    return np.abs(inverse @ force) + np.abs(inverse) @ (uncertainty + left + ROUNDING * np.abs(force))
-
-
-def _sparse_step(prices: Prices, columns: Array, rows: Any, own: Array) -> _Step:
-    """The same by a sparse factor, refined until the equations hold to rounding."""
-    evidence, data = prices.evidence, prices.data
-    extra = rows.T @ rows + sparse.diags_array(own**2)
-    leftover = evidence.leftover[0, columns]
-    step, remains = NormalEquations(None if data.diagonal else data, columns, extra).solve(leftover)
-    point = np.zeros((1, data.m))
-    point[0, columns] = step
-    allowed = 4 * evidence.uncertainty(columns)[0] + evidence.sweep.slope_size[0] * data.noise[columns]
-    moved = float(np.sqrt(data.average(data.fitted(point) ** 2))[0])
-    return _Step(step, moved, 0.0, np.maximum(np.abs(remains) - allowed - ROUNDING * (abs(extra) @ np.abs(step)), 0))

@@ -23,7 +23,7 @@ from cvxreg.verification.reference.gradient_descent import descend
 from cvxreg.verification.reference.stochastic import descend_stochastically
 from cvxreg.workflows.conflicts import infeasible_error
 from cvxreg.workflows.options import Options
-from cvxreg.workflows.solving import engines_for, feasible, solve
+from cvxreg.workflows.solving import feasible, first_engine, solve
 
 Method = Callable[[], tuple[Array, str]]  # a point, and why it may fall short of the method's accuracy, if it may
 
@@ -69,7 +69,7 @@ def cross_check(model: Declaration, data: Design) -> CrossCheck:
     problem = bind(model, data)
     if problem.constrained and not feasible(problem):
         raise infeasible_error(problem, model.constraint_names)
-    engine, began = next(engines_for(problem, "auto")), time.perf_counter()
+    engine, began = first_engine(problem), time.perf_counter()
     solved = solve(problem, Options(engine=engine.name))  # named, so that no fallback can hide its fault
     first, name = solved.solution.points, "auto" if problem.has_custom else engine.name
     answers = {name: (first, "", time.perf_counter() - began, _EXACT)}

@@ -14,6 +14,7 @@ from cvxreg.engines.quadratic import Quadratic
 from cvxreg.problem.problem import Problem, of_structure
 from cvxreg.problem.quadratic_program import to_qp
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.limits import Clock
 from cvxreg.verification.feasibility import overshoots
 
 
@@ -51,20 +52,22 @@ def _with_budgets(problem: Problem, kept: list[int], minimised: int | None = Non
     )
 
 
-def _polyhedron_is_feasible(problem: Problem) -> bool:
+def _polyhedron_is_feasible(problem: Problem, clock: Clock) -> bool:
     if not active_set.not_polyhedral(problem):
         zero = np.zeros(problem.data.m)
-        return (
-            active_set.minimise(problem, Quadratic(None, zero, zero[None], np.zeros(1), None), zero, Run())[1][0] >= 0
-        )
+        flat = Quadratic(None, zero, zero[None], np.zeros(1), None)
+        return active_set.minimise(problem, flat, zero, Run(clock=clock))[1][0] != active_set.NO_POINT
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     _, costs, matrix, lower, upper = to_qp(problem)
     return milp(0 * costs, constraints=LinearConstraint(matrix, lower, upper), bounds=Bounds()).status != 2
 
 
-def is_feasible(problem: Problem, least: Callable[[Problem], float]) -> bool:
-    """For one member. Curved budgets are added one by one: each must exceed the least that it can spend."""
+def is_feasible(problem: Problem, least: Callable[[Problem], float], clock: Clock) -> bool:
+    """For one member; true if time runs out.
+
+    Curved budgets are added one by one: each must exceed the least that it can spend.
+    """
     if contradictory(problem)[0]:
         return False
     if not overshoots(problem, resting(problem, None).points):
@@ -72,7 +75,7 @@ def is_feasible(problem: Problem, least: Callable[[Problem], float]) -> bool:
     blank = _without_loss(problem)
     curved = sorted({term.budget for term in problem.terms if term.budget is not None and not term.atom.polyhedral})
     kept = [k for k in range(problem.budgets) if k not in curved]
-    if not _polyhedron_is_feasible(_with_budgets(blank, kept)):
+    if not _polyhedron_is_feasible(_with_budgets(blank, kept), clock):
         return False
     for k in curved:
         limit = problem.limits[0, k]

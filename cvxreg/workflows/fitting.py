@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cvxreg.data.design import Design
-from cvxreg.engines import AUTOMATIC
+from cvxreg.engines import AUTOMATIC, INTERIOR
+from cvxreg.engines.handover import allowance
 from cvxreg.problem.binding import bind
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
@@ -15,7 +16,7 @@ from cvxreg.results.display import Text
 from cvxreg.results.fit import Fit
 from cvxreg.workflows.options import Options
 from cvxreg.workflows.reporting import to_fit
-from cvxreg.workflows.solving import engines_for, solve
+from cvxreg.workflows.solving import engines_for, first_engine, solve
 
 if TYPE_CHECKING:
     from cvxreg.model import Model
@@ -36,9 +37,12 @@ def explain(model: Model, data: Design) -> str:
     problem = bind(model, data, dict.fromkeys(model.params, np.full(1, 0.5)))
     linear = problem.loss.width == 0 and all(term.atom.polyhedral for term in problem.terms)
     kind = "LP (linear program)" if linear else "QP (quadratic program)" if problem.is_qp else "cone program"
-    chosen, *others = engines_for(problem, "auto")
+    able, chosen = list(engines_for(problem, "auto")), first_engine(problem)
+    others = [engine for engine in able if engine is not chosen]
+    if chosen is not INTERIOR and allowance(problem, chosen, False) < np.inf:
+        others = [INTERIOR, *(engine for engine in others if engine is not INTERIOR)]
     passed = [
-        f"{'':12}not {e.name}: {e.declines(problem) or 'it suits larger problems'}"
+        f"{'':12}not {e.name}: {e.declines(problem) or 'it would be slower here'}"
         for e in AUTOMATIC[: AUTOMATIC.index(chosen)]
     ]
     lines = [
@@ -47,7 +51,7 @@ def explain(model: Model, data: Design) -> str:
         + ("the identity" if data.diagonal else f"total weight {data.total_weight:,g}"),
         f"class       {kind}",
         f"engine      {chosen.name}: {chosen.method}",
-        f"why         it is the first engine that takes this model{':' * bool(passed)}",
+        f"why         it is the first engine that suits this model{':' * bool(passed)}",
         *passed,
         f"fallbacks   {', '.join(engine.name for engine in others) or 'none'}",
     ]

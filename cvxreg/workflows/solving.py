@@ -8,13 +8,15 @@ from itertools import chain
 
 import numpy as np
 
-from cvxreg.engines import AUTOMATIC, ENGINES
+from cvxreg.engines import AUTOMATIC, ENGINES, INTERIOR
 from cvxreg.engines.base import INFEASIBLE, UNBOUNDED, Engine, Run, resting
+from cvxreg.engines.handover import allowance
 from cvxreg.errors import ModelError, UnboundedError
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.limits import Clock
 from cvxreg.verification.certify import Verdicts, certify
 from cvxreg.workflows.feasibility import contradictory, is_feasible
 from cvxreg.workflows.options import Options
@@ -54,6 +56,12 @@ def engines_for(problem: Problem, name: str) -> Iterator[Engine]:
     yield from later
 
 
+def first_engine(problem: Problem) -> Engine:
+    """The one that "auto" begins with, from a cold start."""
+    engine = next(engines_for(problem, "auto"))
+    return engine if allowance(problem, engine, False) else INTERIOR
+
+
 def _with_retries(engines: Iterator[Engine], problem: Problem) -> Iterator[Engine]:
     for engine in engines:
         yield engine
@@ -72,6 +80,18 @@ def _propose(engine: Engine, problem: Problem, start: Solution | None, run: Run)
         broken = np.flatnonzero(~np.isfinite(solution.points).all(axis=1))
         solution.put(broken, resting(problem.take(broken), None))
     return solution
+
+
+def _attempt(
+    engine: Engine, problem: Problem, start: Solution | None, options: Options, may_hand_over: bool
+) -> tuple[Engine, Run, Solution]:
+    """An engine that runs out of its allowance gives way to the interior point."""
+    if effort := allowance(problem, engine, start is not None) if may_hand_over else np.inf:
+        run = Run(options.tol, options.clock.allowing(effort), options.n_jobs)
+        solution = _propose(engine, problem, start, run)
+        if run.clock.effort >= 0:
+            return engine, run, solution
+    return _attempt(INTERIOR, problem, start, options, False)
 
 
 def _distance(verdicts: Verdicts, tol: float) -> Array:
@@ -93,14 +113,15 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
     engines, tol = engines_for(problem, options.engine), options.tol
     first = next(engines)
     infeasible, pending, best, examined = contradictory(problem), np.arange(problem.count), None, False
-    may_be_unbounded = problem.has_custom and problem.count == 1
+    may_be_unbounded, may_hand_over = problem.has_custom and problem.count == 1, options.engine == "auto"
     if infeasible.any():
         idle = resting(problem, None)
         best = Solved(idle, certify(problem, idle, tol), np.full(problem.count, first.name, dtype=object), infeasible)
         pending = pending[~infeasible]
     for engine in _with_retries(chain([first], engines), problem) if pending.size else ():
-        part, run = problem.take(pending), Run(tol, options.clock, options.n_jobs)
-        solution = _propose(engine, part, start, run)
+        part = problem.take(pending)
+        engine, run, solution = _attempt(engine, part, start, options, may_hand_over)
+        may_hand_over = may_hand_over and engine is not INTERIOR
         verdicts = certify(part, solution, tol)
         if best is None:
             best = Solved(solution, verdicts, np.full(problem.count, engine.name, dtype=object), infeasible)
@@ -113,7 +134,7 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
         if not examined and not options.clock.expired and (INFEASIBLE in run.notes or verdicts.violation.max() > 1e-11):
             examined = True
             for k in pending[verdicts.violation > 1e-13]:
-                infeasible[k] = not is_feasible(problem.member(k), _least_spending)
+                infeasible[k] = not is_feasible(problem.member(k), _least_spending, options.clock)
         pending = pending[~passed & ~infeasible[pending]]
         if not pending.size:
             break
@@ -145,7 +166,7 @@ def _least_spending(problem: Problem) -> float:
 
 
 def feasible(problem: Problem) -> bool:
-    return is_feasible(problem, _least_spending)
+    return is_feasible(problem, _least_spending, Clock())
 
 
 def _refuse_unbounded(problem: Problem, engine: Engine, hinted: bool, options: Options) -> None:

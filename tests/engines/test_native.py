@@ -102,8 +102,12 @@ WIDE_MODELS = {
 def test_wide_constrained_models(name, loss):
     (X, y), model = data(60, 260), cr.Model(loss + WIDE_MODELS[name][0], WIDE_MODELS[name][1])
     fit = model.fit(X, y)
-    assert fit.objective == pytest.approx(by_clarabel(model, X, y), rel=1e-7)
-    assert f"engine      {fit.engine}" in model.explain(X, y)
+    assert fit.objective == pytest.approx(best := by_clarabel(model, X, y), rel=1e-7)
+    account = model.explain(X, y)
+    assert f"engine      {fit.engine}" in account or f"fallbacks   {fit.engine}" in account
+    pivoting = {"squared": "active_set", "huber": "newton", "quantile": "quantile"}[loss.kind]
+    for engine in "interior", "conic" if "groups" in name else pivoting:
+        assert model.fit(X, y, engine=engine).objective == pytest.approx(best, rel=1e-7)
 
 
 def test_the_conic_engine_on_many_columns():

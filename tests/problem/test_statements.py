@@ -81,7 +81,7 @@ def test_a_summary_states_the_same_problem(xy):
         (cr.quantile(0.5), "LP", "quantile"),
         (cr.huber(1), "QP", "newton"),
         (cr.squared() + cr.norm2(w.diff()), "cone", "pricing"),
-        (cr.squared() + cr.norm2(w.diff()) + cr.norm2(w), "cone", "conic"),
+        (cr.squared() + cr.norm2(w.diff()) + cr.norm2(w), "cone", "interior"),
     ],
 )
 def test_explain(xy, objective, kind, engine):

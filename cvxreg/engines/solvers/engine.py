@@ -10,17 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cvxreg.engines.active_set.engine import ACTIVE_SET
 from cvxreg.engines.base import INFEASIBLE, ROUGH, UNBOUNDED, Engine, Run, one_by_one, resting
 from cvxreg.engines.conic import engine as conic
-from cvxreg.engines.newton import NEWTON
-from cvxreg.engines.quantile.engine import QUANTILE
-from cvxreg.engines.smooth import LAPACK
-from cvxreg.engines.snapping import snapped
+from cvxreg.engines.polishing import exact_engine, polished
 from cvxreg.engines.solvers.custom_terms import with_groups_turned, within_domains
 from cvxreg.problem.atoms import Custom, Groups
 from cvxreg.problem.problem import Problem, Term
-from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
 
@@ -63,16 +58,6 @@ def _declines(solver: str, problem: Problem) -> str | None:
     if solver == "ecos" and not all(atom.suits_ecos for atom, _ in customs):
         return "ECOS takes no semidefinite or power cone"
     return None
-
-
-def _polisher(problem: Problem) -> Engine | None:
-    """The exact engine that can finish from a point alone, if there is one."""
-    if problem.data.diagonal and problem.data.n > 500 and LAPACK.declines(problem):
-        return None
-    return next(
-        (engine for engine in (LAPACK, ACTIVE_SET, NEWTON, QUANTILE) if problem.is_qp and not engine.declines(problem)),
-        None,
-    )
 
 
 def _nothing_to_pin(problem: Problem) -> bool:
@@ -128,7 +113,7 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
     from cvxreg.engines.solvers.scaled_statement import ScaledStatement
     from cvxreg.engines.solvers.writers import AsOneProblem, FromParts
 
-    polisher, count = None if attempt else _polisher(problem), problem.data.m
+    polisher, count = None if attempt else exact_engine(problem), problem.data.m
     # The certificate compiles each custom term by itself in any case.
     writer = (
         FromParts(count, lean=not attempt)
@@ -139,40 +124,26 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
     if (found := _run_solver(solver, writer, _settings(solver, attempt, problem, run.tol), run)) is None:
         return resting(problem, start)
     rough, forces = statement.answer(found)
+    reach = statement.scales.reach
     if solver == "clarabel" and not attempt and _nothing_to_pin(problem):
-        polished = replace(rough, terms={position: forces[position][None] for position in rough.terms})
-    elif run.polish:
-        polished = _polish(problem, polisher, rough, forces, statement.scales, _SPRINGS[attempt], run)
+        result = replace(rough, terms={position: forces[position][None] for position in rough.terms})
+    elif not run.polish:
+        result = replace(rough)
+    elif polisher:
+        result = polished(problem, polisher, rough, run)
     else:
-        polished = replace(rough)
+        turned = with_groups_turned(problem, rough, forces, reach) if problem.has_custom else problem
+        result = conic.solve_from(turned, rough, run, forces, _SPRINGS[attempt])
     if problem.has_custom:
-        polished.points = within_domains(problem, (polished.points, rough.points), statement.scales.reach)
-    polished.solver_points, polished.cone_points = rough.points, rough.cone_points
-    return polished
-
-
-def _polish(
-    problem: Problem,
-    polisher: Engine | None,
-    rough: Solution,
-    forces: dict[object, Any],
-    scales: Scales,
-    spring: float,
-    run: Run,
-) -> Solution:
-    if polisher is None:
-        turned = with_groups_turned(problem, rough, forces, scales.reach) if problem.has_custom else problem
-        return conic.solve_from(turned, rough, run, forces, spring)
-    # Where a column or the target has no variation, a solver's value is only noise.
-    point = np.where((problem.data.size > 0) & problem.data.response_size.any(), rough.points[0], 0.0)
-    start = Solution.at(problem, snapped(problem, point, 1e-7, scales.reach)[None])
-    return polisher.solve(problem, start, run)
+        result.points = within_domains(problem, (result.points, rough.points), reach)
+    result.solver_points, result.cone_points = rough.points, rough.cone_points
+    return result
 
 
 def _declines_retry(solver: str, attempt: int, problem: Problem) -> str | None:
     """The first retry is the other polish. The rest only vary how a custom term is solved and held."""
     useful = problem.has_custom and attempt // 4 < len(_SETTINGS[solver, True])
-    return None if useful or (attempt == 1 and _polisher(problem)) else "there is nothing new to try"
+    return None if useful or (attempt == 1 and exact_engine(problem)) else "there is nothing new to try"
 
 
 def _through_cvxpy(solver: str, title: str, attempt: int = 0) -> Engine:

@@ -50,6 +50,7 @@ from cvxreg.runtime.jit import subroutine, vector_kernel
 
 _CLEAR = 1e-4  # the share of its curvature that a variable must keep to be freed with others
 _ROUTINE = 1e-2  # with this share, most points of a path are accurate without a last step from a fresh gradient
+_PER_VARIABLE, _PER_NANOSECOND = 50, 16  # multiplications, for the effort of a step
 
 
 @subroutine
@@ -100,8 +101,9 @@ def _orient(sizes: Array, tableau: Tableau, work: Array, index: Array, count: in
 @subroutine
 def _come_to_rest(
     sizes: Array, tableau: Tableau, factor: Array, work: Array, index: Array, count: int, blocker: int, spot: float
-) -> None:
-    rates, q = tableau[0], blocker
+) -> int:
+    """Returns the number of rates that it rewrote."""
+    rates, q, rewritten = tableau[0], blocker, 0
     if blocker < count:
         work[VALUE, index[INDEPENDENT, index[FREE, q]]] = spot
     else:
@@ -113,8 +115,9 @@ def _come_to_rest(
                 q, best = other, strength
         for other in range(count):
             work[SPARE, other] = rates[index[FREE, other], i] / rates[index[FREE, q], i]
-        swap(tableau, index, i, index[FREE, q])
+        rewritten = swap(tableau, index, i, index[FREE, q])
     remove(factor, work, index, count, q, blocker >= count)
+    return rewritten
 
 
 @subroutine
@@ -194,7 +197,8 @@ def solve(
             for i in range(k):
                 v = index[DEPENDENT, i]
                 work[FORCE, i] = work[BROKEN, v] * sizes[v] if seeking else force_on(costs, work, v)
-            if stop[0]:
+            stop[1] -= (m + k) * (_PER_VARIABLE + count + k // 4) // _PER_NANOSECOND
+            if stop[0] or stop[1] < 0:
                 break
 
             entered, futile, doubt = -1, False, scale
@@ -264,7 +268,7 @@ def solve(
             stalled = stalled + 1 if length == 0 else 0
             checked, settled, aimed = checked and blocker < 0, blocker < 0 and not passed, aimed and not passed
             if blocker >= 0:
-                _come_to_rest(sizes, tableau, factor, work, index, count, blocker, spot)
+                stop[1] -= _come_to_rest(sizes, tableau, factor, work, index, count, blocker, spot) // 3
                 count, updates = count - 1, updates + 1
                 if energy == 0 and count > 0 and index[FREE, count - 1] == entered:
                     count, index[STATE, entered] = count - 1, RESTING  # its curvature is to be judged afresh

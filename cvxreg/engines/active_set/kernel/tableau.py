@@ -69,15 +69,15 @@ def expand(tableau: Tableau, work: Array, index: Array, first: int, count: int) 
 
 
 @subroutine
-def swap(tableau: Tableau, index: Array, i: int, c: int) -> None:
-    """Exchange dependent i and independent c."""
+def swap(tableau: Tableau, index: Array, i: int, c: int) -> int:
+    """Exchange dependent i and independent c. Returns the number of rates that it rewrote."""
     rates, pattern = tableau
     m, k = rates.shape
-    column, pivot = rates[c], rates[c, i]
+    column, pivot, rewritten = rates[c], rates[c, i], 0
     for other in range(m):
         row = rates[other]
         if other != c and row[i] != 0:
-            ratio, filled = row[i] / pivot, 0
+            ratio, filled, rewritten = row[i] / pivot, 0, rewritten + k
             for j in range(k):
                 entry = row[j] - ratio * column[j]
                 lost = abs(entry) <= 1e-12 * abs(row[j])
@@ -89,3 +89,4 @@ def swap(tableau: Tableau, index: Array, i: int, c: int) -> None:
         column[j] /= pivot
     column[i] = 1 / pivot
     index[INDEPENDENT, c], index[DEPENDENT, i] = index[DEPENDENT, i], index[INDEPENDENT, c]
+    return rewritten

@@ -8,6 +8,8 @@ import numpy as np
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.jit import kernel
 
+_ONE_OVER_ROUNDING = 1e16  # for a pivot that has cancelled to exactly 0; the entries are of order 1
+
 
 @kernel
 def factor(band: Array, pivots: Array) -> None:
@@ -21,7 +23,7 @@ def factor(band: Array, pivots: Array) -> None:
         pivots[i] = best
         for j in range(right + 1 if best else 0):
             band[i, half + j], band[i + best, half - best + j] = band[i + best, half - best + j], band[i, half + j]
-        inverse = band[i, half] = 1 / band[i, half]
+        inverse = band[i, half] = 1 / band[i, half] if band[i, half] != 0 else _ONE_OVER_ROUNDING
         for d in range(1, below + 1):
             if band[i + d, half - d] != 0:
                 ratio = band[i + d, half - d] = band[i + d, half - d] * inverse

@@ -1,0 +1,1 @@
+"""Weighted least squares on the data's rows stacked above sparse ones, in whichever way is cheapest."""

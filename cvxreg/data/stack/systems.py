@@ -1,0 +1,168 @@
+"""Two ways to solve with a stack: a dense factor as large as its columns, or one as large as its long rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+
+from cvxreg.data.stack.envelope import Envelope
+from cvxreg.data.stack.rows import Solve, Stack, Weights
+from cvxreg.runtime.arrays import BLOCK, Array
+from cvxreg.runtime.caching import cached_property
+from cvxreg.runtime.threads import blas_for_factor, even_spans, shared_out, spans, summed
+
+_LONG = 30  # entries, from which a row that also fills an eighth of its width is treated as dense
+_PER_PRODUCT = 1 / 20  # nanoseconds for each multiplication in BLAS 3
+
+
+def cholesky(lower: Array) -> Array:
+    """For `dpotrs`, from the lower triangle, with as small a shift of the diagonal as rounding allows."""
+    diagonal = lower.diagonal().copy()
+    for shift in (1e-15, 1e-13, 1e-11, 1e-8, 1e-4, 1.0, 1e4):
+        np.fill_diagonal(lower, diagonal * (1 + shift))
+        with blas_for_factor(len(lower)):
+            factor, failed = lapack.dpotrf(lower.T, clean=False)
+        if not failed:
+            break
+    return factor
+
+
+def _square(rows: Array, roots: Array | None = None) -> Array:
+    def work(part: slice) -> tuple[Array]:
+        block = rows[part] if roots is None else rows[part] * roots[part, None]
+        return (block.T @ block,)
+
+    count, width = rows.shape
+    return summed(work, even_spans(count, max(int(3e7 / width**2), min(2 * width, count - 1), 256)))[0]
+
+
+def _long(stack: Stack) -> Array:
+    """Which of the compressed rows are best written out."""
+    return stack.lengths > max(_LONG, stack.width / 8)
+
+
+class ByColumns:
+    """`cost` is that of `factored`, in nanoseconds. Unless the data `varies`, its rows keep their weights."""
+
+    def __init__(self, stack: Stack, varies: bool) -> None:
+        self._stack, self._long = stack, _long(stack)
+        self._known: tuple[Array, Array] | None = None  # the dense rows' softness, and their Gram matrix
+        short = stack.lengths[~self._long].astype(float)
+        dense = len(stack.dense) * (1.0 if varies else 0.1) + np.count_nonzero(self._long)
+        self.cost = stack.width**2 * (3 + _PER_PRODUCT * (dense / 2 + stack.width / 4)) + short @ short / 2
+        self.numbers = 4 * stack.width**2
+
+    @cached_property
+    def _long_rows(self) -> Array:
+        return self._stack.compressed[np.flatnonzero(self._long)].toarray()
+
+    def factored(self, weights: Weights) -> Solve:
+        from cvxreg.data.sparse_kernel import add_lower_gram
+
+        stack, rows, width = self._stack, self._stack.compressed, self._stack.width
+        of_dense, row_weights = weights.softness[: len(stack.dense)], 1 / weights.softness[len(stack.dense) :]
+        if len(of_dense) and (self._known is None or not np.array_equal(self._known[0], of_dense)):
+            self._known = of_dense, _square(stack.dense, of_dense**-0.5)
+        gram = np.zeros((width, width)) if self._known is None else self._known[1].copy()
+        if self._long.any():
+            gram += _square(self._long_rows, np.sqrt(row_weights[self._long]))
+            row_weights[self._long] = 0
+        target = np.arange(width) * width, gram.ravel()
+        add_lower_gram(rows.indptr, rows.indices, rows.data, row_weights, *target)
+        if stack.groups:
+            values, weight = stack.bent(weights)
+            add_lower_gram(*stack.bends[:2], values, -weight, *target)
+        gram.ravel()[:: width + 1] += weights.top
+        factor = cholesky(gram)
+
+        def solve(first: Array, second: Array) -> tuple[Array, Array]:
+            x = lapack.dpotrs(factor, first + stack.adjoint(stack.weighed(weights, second)))[0]
+            return x, stack.weighed(weights, stack.times(x) - second)
+
+        return solve
+
+
+class ByLongRows:
+    """The short rows have a sparse factor. The dense and the `long` ones enter by their Schur complement."""
+
+    def __init__(self, stack: Stack, long: Array) -> None:
+        long = long & (np.arange(len(long)) < len(long) - len(stack.group))
+        self._stack, self._envelope, self._long = stack, Envelope(stack, ~long), np.flatnonzero(long)
+        self._outer = np.append(np.arange(len(stack.dense)), len(stack.dense) + self._long)
+        count, entries, on_long = len(self._outer), self._envelope.entries, stack.lengths[long].sum()
+        self._is_sparse = not len(stack.dense) and on_long < count * stack.width / 20
+        products = 0.3 * on_long if self._is_sparse else _PER_PRODUCT * count * stack.width / 2
+        per_row = products + self._envelope.size + entries * (1 + self._is_sparse) / 5
+        self.cost = 1e5 + self._envelope.cost + count * per_row + count**2 * (3 + _PER_PRODUCT * count / 4)
+        self.numbers = entries + 3 * count * (count + (0 if self._is_sparse else self._envelope.size))
+
+    @cached_property
+    def _columns(self) -> Any:
+        """The long rows transposed, in the envelope's order."""
+        stack, envelope = self._stack, self._envelope
+        place, rows = envelope.place[: stack.width], stack.compressed[self._long] if len(self._long) else None
+        if self._is_sparse:
+            assert rows is not None
+            return sparse.csc_array((rows.data, place[rows.indices], rows.indptr), (envelope.size, len(self._long)))
+        columns = np.zeros((envelope.size, len(self._outer)))
+        columns[place] = stack.dense.T if rows is None else np.vstack([stack.dense, rows.toarray()]).T
+        return columns
+
+    @cached_property
+    def _rows(self) -> Any:
+        return self._columns.T
+
+    @cached_property
+    def _pieces(self) -> list[Any]:
+        """Of sparse `_columns`, each small enough to be written out."""
+        return [self._columns[:, part] for part in spans(len(self._long), max(BLOCK // self._envelope.size, 32))]
+
+    def _complement(self, inner: tuple[Array, Array, Array]) -> Array:
+        from cvxreg.data.stack.kernels import solve_many
+
+        if not self._is_sparse:
+            solve_many(*inner, halved := self._columns.copy(), False)
+            return _square(halved)
+
+        def work(piece: Any) -> Array:
+            solve_many(*inner, solved := piece.toarray("C"), True)
+            return self._rows @ solved
+
+        return np.hstack(shared_out(work, self._pieces))
+
+    def factored(self, weights: Weights) -> Solve:
+        from cvxreg.data.stack import kernels
+
+        stack, outer, envelope = self._stack, self._outer, self._envelope
+        inner, place = envelope.factored(weights), envelope.place[: stack.width]
+        if len(outer):
+            complement = self._complement(inner)
+            complement.ravel()[:: len(outer) + 1] += weights.softness[outer]
+            factor = cholesky(complement)
+
+        def solve(first: Array, second: Array) -> tuple[Array, Array]:
+            pushes, x = stack.weighed(weights, second), np.zeros(envelope.size)
+            pushes[outer] = 0
+            x[place], long = first + stack.adjoint(pushes), np.zeros(0)
+            if len(outer):
+                kernels.solve(*inner, alone := x.copy())
+                long = lapack.dpotrs(factor, self._rows @ alone - second[outer])[0]
+                x -= self._columns @ long
+            kernels.solve(*inner, x)
+            v = stack.weighed(weights, stack.times(x := x[place]) - second)
+            v[outer] = long
+            return x, v
+
+        return solve
+
+
+def cheapest(stack: Stack, varies: bool) -> ByColumns | ByLongRows:
+    ways: list[ByColumns | ByLongRows] = [ByColumns(stack, varies)]
+    if ways[0].cost > 2e5 and len(stack.dense) < stack.width:
+        ways.append(ByLongRows(stack, _long(stack)))
+        if len(stack.dense) < stack.of_data < stack.width:
+            ways.append(ByLongRows(stack, _long(stack) | (np.arange(len(stack.lengths)) < stack.of_data)))
+    return min(ways, key=lambda way: way.cost)
