@@ -11,12 +11,14 @@ import math
 from cvxreg.engines.base import Engine
 from cvxreg.engines.descent.blocks import not_separable
 from cvxreg.engines.interior.engine import INTERIOR, expected_time
-from cvxreg.engines.smooth import LAPACK
 from cvxreg.problem.atoms import Linf
 from cvxreg.problem.problem import Problem
 
-_QUICK_AS_A_RULE = ("lapack", "descent", "active_set", "newton", "quantile", "pricing")
+# Of the interior point's time. Only the kernels count their effort, and one factor cannot be cut short.
+_SHARES = {"lapack": math.inf, "descent": 1.0, "active_set": 1.0, "newton": 0.7, "quantile": 0.5, "pricing": 0.7}
+_SEARCH = 1.5e7  # nanoseconds that a search for a price takes at least, under Huber or quantile loss
 _SMALL = 100  # columns, on which pivots are never so slow as to be passed over
+_ALWAYS_FACTORED = 400
 _LARGEST_COPY = 2**27  # numbers
 _LARGEST_FACTOR = 8000
 
@@ -25,35 +27,40 @@ def _pivoting_time(problem: Problem) -> float:
     """In nanoseconds from a cold start, or 0 where that depends on an answer that may be sparse.
 
     A dense answer needs a factor of all columns, and a term with a row for each takes about as many pivots.
+    Other losses and cones repeat that. The multiples of m³ were measured on random models.
     """
-    data, costs = problem.data, [0.0]
-    ties = len(problem.rows) + sum(len(t.map) for t in problem.terms if t.atom.polyhedral and not t.folded)
-    selective = len(problem.bounds) or any(
-        term.atom.degree == 1 and term.map.unit and not term.is_norm2 for term in problem.terms
-    )
-    if any(
-        isinstance(term.atom, Linf) and term.budget is None and 2 * len(term.map) > data.m for term in problem.terms
-    ):
-        costs.append(0.4)
-    if 2 * ties > data.m:
-        costs.append(0.03 if problem.budgets else 0.1)
-    swept = problem.loss.width and not (len(problem.rows) or not_separable(problem))
-    if not (selective or swept) and (problem.terms or problem.constrained):
-        costs.append(0.03)
-    repeats = (1 if problem.loss.quadratic else 3 if problem.loss.width else 5) * (1 if problem.is_qp else 5)
-    return max(costs) * repeats * data.m**3
+    m, loss, terms, multiples = problem.data.m, problem.loss, problem.terms, [0.0]
+    if any(isinstance(term.atom, Linf) and 2 * len(term.map) > m for term in problem.penalties):
+        multiples.append(0.4)
+    if 2 * (len(problem.rows) + sum(len(t.map) for t in terms if t.atom.polyhedral and not t.folded)) > m:
+        multiples.append(0.03 if problem.budgets else 0.1)
+    signs = len(problem.bounds) and ((problem.box[0] >= 0) | (problem.box[1] <= 0)).any()
+    if not signs and not any(t.atom.degree == 1 and t.map.unit and not t.is_norm2 for t in terms):
+        if loss.width == 0:
+            multiples.append(0.15)
+        elif len(problem.rows) or not_separable(problem):  # else sweeps or conjugate gradients may be quick
+            multiples.append(0.03)
+    repeats = (1 if loss.quadratic else 3 if loss.width else 5) * (1 if problem.is_qp else 5)
+    return max(multiples) * repeats * m**3
 
 
 def allowance(problem: Problem, engine: Engine, warm: bool) -> float:
     """The effort that `engine` may spend before the interior point takes over, in nanoseconds."""
     data = problem.data
-    if engine.name not in _QUICK_AS_A_RULE or data.diagonal or INTERIOR.declines(problem):
+    if engine.name not in _SHARES or data.diagonal or INTERIOR.declines(problem):
         return math.inf
     if min(data.n, data.m) > _LARGEST_FACTOR or (not data.sparse and data.n * data.m > _LARGEST_COPY):
         return math.inf
     time = expected_time(problem)
     if problem.count == 1 and not warm:
-        searches = engine.name == "pricing" and not problem.loss.quadratic and time < 1.5e7
+        searches = engine.name == "pricing" and not problem.loss.quadratic and time < _SEARCH
         if searches or (data.m > _SMALL and _pivoting_time(problem) > time):
             return 0.0
-    return math.inf if engine is LAPACK else time * problem.count  # a factor cannot be cut short
+    return _SHARES[engine.name] * time * problem.count
+
+
+def columns_worth_factoring(problem: Problem, engine: Engine) -> float:
+    """To certify this engine's answer. With more, it is quicker to see first what the interior point gives."""
+    if problem.data.m <= _ALWAYS_FACTORED or allowance(problem, engine, True) == math.inf:
+        return math.inf
+    return max(expected_time(problem) ** (1 / 3), _ALWAYS_FACTORED)

@@ -11,12 +11,13 @@ from scipy.linalg import lapack
 from cvxreg.data.dense import Dense
 from cvxreg.data.design import Design
 from cvxreg.data.factor import Factor
+from cvxreg.data.squares import square
 from cvxreg.engines.quadratic import coupled_ridges
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array, or_else
-from cvxreg.runtime.threads import blas_for_factor, even_spans, shared_out
+from cvxreg.runtime.threads import blas_for_factor
 
 _MANY = 8  # strengths from which one reduction to tridiagonal form beats a factor for each
 
@@ -67,7 +68,7 @@ def by_shifts(problem: Problem, costs: Separable) -> Solution | None:
     targets = data.response * ones - block @ fixed
     if len(rows):
         block -= along @ rows
-    kernel = _outer_square(block)
+    kernel = square(block.T)
     if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
         kernel += np.outer(ones, ones * kernel.diagonal().max())
     kernel[ones == 0, ones == 0] = kernel.diagonal().max()
@@ -78,13 +79,6 @@ def by_shifts(problem: Problem, costs: Separable) -> Solution | None:
         solution.points[:, -1] = data.pull[:, -1]
     solution.rows = strengths[:, None] * (duals @ along - fixed @ inverse)
     return solution
-
-
-def _outer_square(block: Array) -> Array:
-    """`block·block'`, in pieces that threads share, whose results together are smaller than the block."""
-    parts = even_spans(block.shape[1], max(block.shape[1] // 8, min(2 * len(block), block.shape[1] - 1), 2000))
-    first, *rest = shared_out(lambda part: block[:, part] @ block[:, part].T, parts)
-    return sum(rest, first)
 
 
 def _shifted_solve(matrix: Array, shifts: Array, right: Array, noise: float) -> Array | None:

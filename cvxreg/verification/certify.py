@@ -69,9 +69,18 @@ def measured(evidence: Evidence, gap: Array) -> Verdicts:
 
 @np.errstate(all="ignore")  # a wild candidate overflows into a gap that fails
 def certify(
-    problem: Problem, solution: Solution, tol: float, *, aim: float | None = None, precise: bool = False
+    problem: Problem,
+    solution: Solution,
+    tol: float,
+    *,
+    aim: float | None = None,
+    precise: bool = False,
+    most_columns: float = np.inf,
 ) -> Verdicts:
-    """Cheap bounds for the whole batch first; then, while a gap is above `aim`, dearer and tighter ones."""
+    """Cheap bounds for the whole batch first; then, while a gap is above `aim`, dearer and tighter ones.
+
+    Those are not tried if they need a dense factor of more than `most_columns`.
+    """
     aim = tol if aim is None else aim
     evidence = Evidence(problem, solution, precise=precise, aim=aim)
     verdicts = measured(evidence, evidence.slack + Prices(evidence).shared())
@@ -86,7 +95,8 @@ def certify(
             allowed = (aim + verdicts.floor[k]) * verdicts.reference[k]
             if single.precise != careful or single.slack[0] > (tol + verdicts.floor[k]) * verdicts.reference[k]:
                 break
-            gap = single.slack[0] + corrected(Prices(single), max(allowed / 1000, TINY), allowed - single.slack[0])
+            slack = single.slack[0]
+            gap = slack + corrected(Prices(single), max(allowed / 1000, TINY), allowed - slack, most_columns)
             verdicts.gap[k] = np.fmin(verdicts.gap[k], gap / (verdicts.reference[k] + TINY))
             if gap <= allowed:
                 break

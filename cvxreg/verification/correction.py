@@ -80,15 +80,18 @@ def _room(evidence: Evidence) -> Array:
     return room[0]
 
 
-def corrected(prices: Prices, target: float, enough: float) -> float:
-    """A bound on what the leftover of a single point is worth, aiming for `target`; `enough` would pass."""
+def corrected(prices: Prices, target: float, enough: float, most_columns: float) -> float:
+    """A bound on what the leftover of a single point is worth, aiming for `target`; `enough` would pass.
+
+    It gives up where it would need a dense factor of more than `most_columns`.
+    """
     data, quick = prices.data, np.inf
     if not data.diagonal and data.m > _MANY and (data.sparse or data.n < data.m):
-        quick = _bound(prices, target, near_rounding=True)
-    return quick if quick <= enough else np.fmin(quick, _bound(prices, target, near_rounding=False))
+        quick = _bound(prices, target, np.inf, near_rounding=True)
+    return quick if quick <= enough else np.fmin(quick, _bound(prices, target, most_columns, near_rounding=False))
 
 
-def _bound(prices: Prices, target: float, near_rounding: bool) -> float:
+def _bound(prices: Prices, target: float, most_columns: float, near_rounding: bool) -> float:
     """A leftover that is `near_rounding` lets the rows be as stiff as the data, which keeps the solve well posed."""
     evidence, data = prices.evidence, prices.data
     leftover, excess = evidence.leftover[0], evidence.excess[0] - _room(evidence)
@@ -120,6 +123,8 @@ def _bound(prices: Prices, target: float, near_rounding: bool) -> float:
             determined = data.n + np.count_nonzero(np.concatenate([own, *weights])) >= len(columns) > _MANY
             if not (found := stacked_step(prices, columns, rows[:, columns], own) if determined else None):
                 break
+        elif len(columns) > most_columns:
+            break
         elif data.diagonal or len(columns) > MOST_DENSE:
             found = sparse_step(prices, columns, rows[:, columns], own)
         else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from cvxreg.engines import AUTOMATIC, ENGINES, INTERIOR
 from cvxreg.engines.base import INFEASIBLE, UNBOUNDED, Engine, Run, resting
-from cvxreg.engines.handover import allowance
+from cvxreg.engines.handover import allowance, columns_worth_factoring
 from cvxreg.errors import ModelError, UnboundedError
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.scaling import Scales
@@ -122,7 +122,9 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
         part = problem.take(pending)
         engine, run, solution = _attempt(engine, part, start, options, may_hand_over)
         may_hand_over = may_hand_over and engine is not INTERIOR
-        verdicts = certify(part, solution, tol)
+        verdicts = certify(
+            part, solution, tol, most_columns=columns_worth_factoring(part, engine) if may_hand_over else np.inf
+        )
         if best is None:
             best = Solved(solution, verdicts, np.full(problem.count, engine.name, dtype=object), infeasible)
         else:

@@ -105,7 +105,7 @@ def test_wide_constrained_models(name, loss):
     assert fit.objective == pytest.approx(best := by_clarabel(model, X, y), rel=1e-7)
     account = model.explain(X, y)
     assert f"engine      {fit.engine}" in account or f"fallbacks   {fit.engine}" in account
-    pivoting = {"squared": "active_set", "huber": "newton", "quantile": "quantile"}[loss.kind]
+    pivoting = {"squared": "active_set", "huber": "newton", "quantile": "quantile"}[model.loss.kind]
     for engine in "interior", "conic" if "groups" in name else pivoting:
         assert model.fit(X, y, engine=engine).objective == pytest.approx(best, rel=1e-7)
 
@@ -169,6 +169,8 @@ SERIES_MODELS = {
     "slack budget": (0.01 * cr.l1(w.diff()), [cr.l1(w.diff()) <= 1e4]),
     "slope limit": (0, [2 * cr.linf(w.diff()) <= 0.02]),
     "steepest slope": (3 * cr.linf(w.diff()), [w <= 1.5]),
+    "steps in groups": (0.01 * cr.group_l2(w.diff(), by=np.arange(699) // 4), []),
+    "two budgets": (0, [cr.l1(w.diff()) <= 6, cr.norm2(w.diff(2)) <= 0.02]),
     "fixed mean": (0.1 * cr.l1(w.diff(2)), [w.sum() == 0]),
 }
 
@@ -240,3 +242,10 @@ def test_full_sets_of_dummies(form, loss):
     assert fit.objective == pytest.approx(reduced.objective, rel=1e-11)
     assert fit.engine == reduced.engine
     assert np.abs(fit.coef).max() < 100
+
+
+def test_a_long_series_under_a_sum_and_a_smooth_total_stays_sparse():
+    """A full row must not be squared into a dense matrix of the points."""
+    y = np.cumsum(np.random.default_rng(0).normal(size=60_000))
+    fit = cr.Model(cr.squared(reduction="sum") + 1e-3 * cr.ridge(w.sum() - 5)).fit(None, y)
+    assert_allclose(fit.coef, y - 1e-3 * (y.sum() - 5) / (1 + 60), atol=1e-8)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import linalg
+from scipy import linalg, sparse
 
 import cvxreg as cr
 from cvxreg import w
@@ -75,6 +75,23 @@ def test_no_multipliers_make_the_gap_smaller_than_the_truth(kind):
                 found.gap * found.reference
                 >= (found.objective - solved.verdicts.objective) * (1 - 1e-6) - 1e-12 * found.reference
             ), spec
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse"])
+@pytest.mark.parametrize("loss", [cr.squared(), cr.huber(1), cr.quantile(0.4)], ids=str)
+@pytest.mark.parametrize("term", [0.05 * cr.l1(w.diff()), cr.ridge(w.diff())], ids=["steps", "smooth"])
+def test_the_gap_on_wide_data_needs_no_dense_factor_and_is_never_too_small(form, loss, term):
+    (X, y), r, model = data(40, 300), np.random.default_rng(0), cr.Model(loss + term, w[:50].sum() == 1)
+    X = sparse.csr_array((X + 1) * (r.random(X.shape) < 0.05)) if form == "sparse" else X
+    problem = bind(model, open_design(model, X, y, None))
+    best = solving.solve(problem, Options(engine="interior"))
+    assert certify(problem, best.solution, 1e-8, most_columns=0).optimal(1e-8)
+    for size in (1e-3, 1e-5):
+        other = bind(model, open_design(model, X, y + size * r.normal(size=40), None))
+        wrong = solving.solve(other, Options(engine="interior")).solution
+        wrong.points[0, 50:-1] += size  # which the penalty barely sees
+        found = certify(problem, wrong, 0.9, aim=1e-7, most_columns=0)
+        assert 0 < found.objective - best.verdicts.objective <= found.gap * found.reference
 
 
 @pytest.mark.parametrize("size", [1e17, 1e40, 1e120])

@@ -8,35 +8,15 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from cvxreg.data.squares import shifted_cholesky, square
 from cvxreg.data.stack.envelope import Envelope
 from cvxreg.data.stack.rows import Solve, Stack, Weights
 from cvxreg.runtime.arrays import BLOCK, Array
 from cvxreg.runtime.caching import cached_property
-from cvxreg.runtime.threads import blas_for_factor, even_spans, shared_out, spans, summed
+from cvxreg.runtime.threads import shared_out, spans
 
 _LONG = 30  # entries, from which a row that also fills an eighth of its width is treated as dense
 _PER_PRODUCT = 1 / 20  # nanoseconds for each multiplication in BLAS 3
-
-
-def cholesky(lower: Array) -> Array:
-    """For `dpotrs`, from the lower triangle, with as small a shift of the diagonal as rounding allows."""
-    diagonal = lower.diagonal().copy()
-    for shift in (1e-15, 1e-13, 1e-11, 1e-8, 1e-4, 1.0, 1e4):
-        np.fill_diagonal(lower, diagonal * (1 + shift))
-        with blas_for_factor(len(lower)):
-            factor, failed = lapack.dpotrf(lower.T, clean=False)
-        if not failed:
-            break
-    return factor
-
-
-def _square(rows: Array, roots: Array | None = None) -> Array:
-    def work(part: slice) -> tuple[Array]:
-        block = rows[part] if roots is None else rows[part] * roots[part, None]
-        return (block.T @ block,)
-
-    count, width = rows.shape
-    return summed(work, even_spans(count, max(int(3e7 / width**2), min(2 * width, count - 1), 256)))[0]
 
 
 def _long(stack: Stack) -> Array:
@@ -65,10 +45,10 @@ class ByColumns:
         stack, rows, width = self._stack, self._stack.compressed, self._stack.width
         of_dense, row_weights = weights.softness[: len(stack.dense)], 1 / weights.softness[len(stack.dense) :]
         if len(of_dense) and (self._known is None or not np.array_equal(self._known[0], of_dense)):
-            self._known = of_dense, _square(stack.dense, of_dense**-0.5)
+            self._known = of_dense, square(stack.dense, of_dense**-0.5)
         gram = np.zeros((width, width)) if self._known is None else self._known[1].copy()
         if self._long.any():
-            gram += _square(self._long_rows, np.sqrt(row_weights[self._long]))
+            gram += square(self._long_rows, np.sqrt(row_weights[self._long]))
             row_weights[self._long] = 0
         target = np.arange(width) * width, gram.ravel()
         add_lower_gram(rows.indptr, rows.indices, rows.data, row_weights, *target)
@@ -76,7 +56,7 @@ class ByColumns:
             values, weight = stack.bent(weights)
             add_lower_gram(*stack.bends[:2], values, -weight, *target)
         gram.ravel()[:: width + 1] += weights.top
-        factor = cholesky(gram)
+        factor = shifted_cholesky(gram)
 
         def solve(first: Array, second: Array) -> tuple[Array, Array]:
             x = lapack.dpotrs(factor, first + stack.adjoint(stack.weighed(weights, second)))[0]
@@ -125,7 +105,7 @@ class ByLongRows:
 
         if not self._is_sparse:
             solve_many(*inner, halved := self._columns.copy(), False)
-            return _square(halved)
+            return square(halved)
 
         def work(piece: Any) -> Array:
             solve_many(*inner, solved := piece.toarray("C"), True)
@@ -141,7 +121,7 @@ class ByLongRows:
         if len(outer):
             complement = self._complement(inner)
             complement.ravel()[:: len(outer) + 1] += weights.softness[outer]
-            factor = cholesky(complement)
+            factor = shifted_cholesky(complement)
 
         def solve(first: Array, second: Array) -> tuple[Array, Array]:
             pushes, x = stack.weighed(weights, second), np.zeros(envelope.size)

@@ -15,7 +15,6 @@ from cvxreg.problem.problem import Problem
 from cvxreg.problem.scaling import Scales
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import TINY, Array
-from cvxreg.runtime.threads import blas_for_factor
 
 _MOST_DENSE = 600
 _ROUNDS, _STEPS, _ALL_STEPS = 80, 60, 500
@@ -122,8 +121,7 @@ class _Lagrangian:
             zs = [block.matrix @ x + block.offset for block in blocks]
             responses = [block.respond(z) for block, z in zip(blocks, zs)]
             gradient = sum((block.transposed @ r.force for block, r in zip(blocks, responses)), spring * (x - anchor))
-            with blas_for_factor(len(x) if isinstance(self.system, DenseSystem) else 0):
-                step = -self.system.solve(blocks, responses, spring, gradient)
+            step = -self.system.solve(blocks, responses, spring, gradient)
             dzs, gain = [block.matrix @ step for block in blocks], -float(gradient @ step)
             pending = sum(
                 float(((r.force - b.v) ** 2 / b.sigma).sum()) for b, r in zip(blocks, responses) if not b.smooth

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from cvxreg.data.squares import shifted_cholesky
 from cvxreg.engines.conic.blocks import Block, Response
 from cvxreg.problem.atoms.base import Bends
 from cvxreg.runtime.arrays import Array
@@ -28,17 +29,9 @@ def _bent_rows(block: Block, bends: Bends) -> tuple[Array, tuple[Array, Array], 
 
 
 def _by_cholesky(hessian: Array, least_diagonal: Array, right: Array) -> Array:
-    """With as small a shift as rounding allows. It overwrites the matrix."""
-    scale = 1 / np.sqrt(np.maximum(hessian.diagonal(), least_diagonal))
-    hessian *= scale
-    hessian *= scale[:, None]
-    diagonal = hessian.diagonal().copy()
-    for shift in 10.0 ** np.arange(-15, 3, 2):
-        np.fill_diagonal(hessian, diagonal + shift)
-        factor, failed = linalg.lapack.dpotrf(hessian.T, lower=True, clean=False)
-        if not failed:
-            break
-    return scale * linalg.lapack.dpotrs(factor, scale * right, lower=True)[0]
+    """It overwrites the matrix."""
+    np.fill_diagonal(hessian, np.maximum(hessian.diagonal(), least_diagonal))
+    return linalg.lapack.dpotrs(shifted_cholesky(hessian), right)[0]
 
 
 class DenseSystem:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from cvxreg.engines.interior.saddle import Saddle, is_cap
+from cvxreg.engines.interior.parts import is_cap
+from cvxreg.engines.interior.saddle import Saddle
 from cvxreg.engines.interior.steps import Iterate
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
@@ -19,10 +20,7 @@ def _exactly_on(saddle: Saddle, point: Array, tight: Array) -> Array:
     joined = np.zeros(len(point), dtype=bool)
     joined[of.columns[pairs + 1][ties & (of.values[pairs] != 0)]] = True
     run, levels, fixed = np.cumsum(~joined) - 1, point[~joined], np.flatnonzero(tight & (counts == 1))
-    fixed = fixed[
-        (of.values[first[fixed]] != 0)
-        & (fixed >= saddle.stack.of_data * (not saddle.problem.data.diagonal) - len(saddle.stack.dense))
-    ]
+    fixed = fixed[of.values[first[fixed]] != 0]
     levels[run[of.columns[first[fixed]]]] = centre[fixed] / of.values[first[fixed]] + 0.0
     return levels[run]
 
@@ -30,6 +28,8 @@ def _exactly_on(saddle: Saddle, point: Array, tight: Array) -> Array:
 def answer(saddle: Saddle, found: Iterate, tight: Array) -> Solution:
     """`tight` marks the rows that hold with equality."""
     problem, point = saddle.problem, saddle.origin + saddle.unit * found.x
+    if not problem.data.diagonal:  # a row of X has too few digits to fix a coefficient by
+        tight = tight & (np.arange(len(tight)) >= saddle.stack.of_data)
     point[np.abs(point) <= 1e-14 * saddle.unit] = 0  # noise about 0 would break a row that compares it to 0
     point = np.clip(_exactly_on(saddle, point, tight)[: problem.data.m], problem.box[0][0], problem.box[1][0])
     point[-1] += saddle.lean @ point

@@ -10,7 +10,8 @@ from cvxreg.data.stack.systems import cheapest
 from cvxreg.engines.base import Engine, Run, one_by_one
 from cvxreg.engines.few_columns import FewColumns
 from cvxreg.engines.interior.banded import WIDEST, Banded, count_long
-from cvxreg.engines.interior.saddle import Saddle, is_cap
+from cvxreg.engines.interior.parts import is_cap
+from cvxreg.engines.interior.saddle import Saddle
 from cvxreg.engines.polishing import exact_engine, polished
 from cvxreg.problem.atoms import Groups
 from cvxreg.problem.problem import Problem
@@ -101,7 +102,7 @@ def _solve_banded(problem: Problem, start: Solution | None, run: Run) -> Solutio
 
 
 def _on_all_columns(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    """It gains nothing from a start. An answer that it cannot make exact is polished, for about as long again."""
+    """It gains nothing from a start. An answer that it cannot make exact is polished, unless that is slow."""
     found, exact = _solved(problem, run, False)
     if exact or run.clock.expired or problem.data.diagonal:
         return found

@@ -10,7 +10,7 @@ from cvxreg.data.stack.rows import Weights
 from cvxreg.engines.base import Run
 from cvxreg.engines.interior.answer import answer
 from cvxreg.engines.interior.banded import Banded
-from cvxreg.engines.interior.face import on_face
+from cvxreg.engines.interior.face import Hold, on_face
 from cvxreg.engines.interior.pairs import Pairs
 from cvxreg.engines.interior.saddle import Saddle
 from cvxreg.engines.interior.steps import Iterate, Steps, System
@@ -25,7 +25,7 @@ class _Limits(NamedTuple):
     softness: float  # the least, of a row
     of_equality: float
     near: tuple[float, float]  # the mean product, and the rows' error, from which faces are tried
-    holds: tuple[tuple[float, float], ...]  # (spring, damping) to try on a face
+    holds: tuple[Hold, ...]  # to try in turn
 
 
 # Dependent tight rows have no unique multipliers, and need more damping than long smooth stretches allow.
@@ -62,8 +62,8 @@ def interior_point(saddle: Saddle, system: System, run: Run) -> tuple[Solution, 
             at_limit, last = leeway < before, Iterate(x, v, pairs.prices.copy())
         near = iteration and mean < limits.near[0]
         near = near and np.abs(z - pairs.on_rows(pairs.push)).max(initial=0) < limits.near[1]
-        for spring, damping in limits.holds if near and idle == 0 else ():
-            if exact := on_face(saddle, system, last, *pairs.sides(at_limit), spring, damping):
+        for hold in limits.holds if near and idle == 0 else ():
+            if exact := on_face(saddle, system, last, *pairs.sides(at_limit), hold):
                 return exact, True
         if (near and mean < 1e-9 and (mean < 1e-17 or idle > 4)) or idle > 60 or mean > 1e100 or run.clock.expired:
             break

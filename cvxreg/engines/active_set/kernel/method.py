@@ -71,8 +71,10 @@ def _free_inner(
     # Backward, so that the intercept precedes dummies whose centred sum is a rounding error times it.
     for c in range(m - 1, -1, -1):
         v, index[STATE, c] = index[INDEPENDENT, c], RESTING
-        if costs[LOWER, v] < work[VALUE, v] < costs[UPPER, v] and work[VALUE, v] != work[BEND, v] and stop[0] == 0:
+        inner = costs[LOWER, v] < work[VALUE, v] < costs[UPPER, v] and work[VALUE, v] != work[BEND, v]
+        if inner and stop[0] == 0 and stop[1] >= 0:
             index[FREE, count + queued] = c
+            stop[1] -= (m + count) * (count + 4 * k) // (2 * _PER_NANOSECOND)
             if not hessian[1]:
                 queued += 1
             elif free_one(hessian, tableau, factor, work, index, count) > 0:

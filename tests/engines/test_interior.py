@@ -1,0 +1,124 @@
+"""The interior point on each of its linear systems, and `auto`'s handover to it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, sparse
+
+import cvxreg as cr
+from cvxreg import w
+from tests.support.peers import by_clarabel, data
+
+pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+
+P = 300
+BY, SCATTERED = np.arange(P) // 5, np.arange(P) % 40
+MODELS = {
+    "steps": (0.05 * cr.l1(w.diff()), []),
+    "largest": (2 * cr.linf(w), [w[:20] >= 0]),
+    "fused groups": (0.05 * cr.group_l2(w, by=BY) + 0.05 * cr.l1(w.diff()), []),
+    "scattered groups": (0.05 * cr.group_l2(w, by=SCATTERED), [w.sum(by=SCATTERED) == 0]),
+    "two balls": (0, [cr.norm2(w) <= 0.5, cr.norm2(w.diff()) <= 0.3]),
+    "mixed budget": (0.1 * cr.ridge(w), [cr.l1(w) + 10 * cr.linf(w.diff()) + cr.group_l2(w, by=BY) <= 5]),
+    "slack budgets": (0.05 * cr.l1(w), [cr.l1(w.diff()) <= 1e9, cr.norm2(w) <= 40, cr.linf(w) <= 1e6]),
+    "ordered simplex": (0, [cr.simplex(w), w.diff() <= 0, w.intercept <= 1]),
+}
+
+
+def _thinned(X, share):
+    return sparse.csr_array(X * (np.random.default_rng(1).random(X.shape) < share))
+
+
+def _effects(rows):
+    """A dummy for each row's level, and three full columns."""
+    X, y = data(rows, P)
+    X[:, 3:] = np.arange(rows)[:, None] % (P - 3) == np.arange(P - 3)
+    return sparse.csr_array(X), y
+
+
+DATA = {
+    "wide": lambda: data(40, P),
+    "tall": lambda: data(320, P),
+    "sparse wide": lambda: (_thinned(data(80, P)[0], 0.03), data(80, P)[1]),
+    "sparse tall": lambda: (_thinned(data(500, P)[0], 0.03), data(500, P)[1]),
+    "fixed effects": lambda: _effects(700),
+}
+LOSSES = [cr.squared(), cr.huber(1), cr.quantile(0.3)]
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("kind", DATA)
+def test_every_term_on_every_shape(name, kind):
+    (X, y), (penalty, constraints) = DATA[kind](), MODELS[name]
+    loss = LOSSES[0 if kind == "tall" else (list(MODELS).index(name) + list(DATA).index(kind)) % 3]
+    weights = np.arange(len(y)) % 4
+    fit = cr.Model(loss + penalty, constraints).fit(X, y, sample_weight=weights, engine="interior")
+    peer = cr.Model(loss + penalty, constraints[1:2] if name == "slack budgets" else constraints)
+    assert fit.objective == pytest.approx(by_clarabel(peer, X, y, sample_weight=weights), rel=1e-7)
+    assert fit.certificate.violation < 1e-12
+
+
+def test_a_fused_lasso_is_exact_in_its_values_zeros_and_ties():
+    X, y = data(50, P)
+    model = cr.Model(cr.squared() + 0.03 * cr.l1(w) + 0.1 * cr.l1(w.diff()))
+    found, pivoted = (model.fit(X, y, engine=engine).coef for engine in ("interior", "active_set"))
+    assert_allclose(found, pivoted, atol=1e-11)
+    assert ((found == 0) == (pivoted == 0)).all()
+    assert ((np.diff(found) == 0) == (np.abs(np.diff(pivoted)) < 1e-12)).all()
+
+
+def test_groups_on_orthogonal_columns_shrink_by_the_formula():
+    r = np.random.default_rng(0)
+    X, y = np.linalg.qr(r.normal(size=(400, P)))[0] * 20, 4 * r.normal(size=400)
+    free = (X.T @ y / 400).reshape(-1, 5)
+    expected = (free * np.maximum(1 - 0.2 * 5**0.5 / np.linalg.norm(free, axis=1, keepdims=True), 0)).ravel()
+    fit = cr.Model(cr.squared() + 0.2 * cr.group_l2(w, by=BY), intercept=False).fit(X, y, engine="interior")
+    assert_allclose(fit.coef, expected, atol=1e-13)
+    assert ((fit.coef == 0) == (expected == 0)).all()
+
+
+@pytest.mark.parametrize("term", [cr.norm2(w), cr.linf(w), cr.linf(w) + cr.l1(w.diff())], ids=str)
+def test_a_budgets_dual_is_the_slope_of_the_objective(term):
+    X, y = data(40, P)
+    fits = [cr.Model(constraints={"cap": term <= t}).fit(X, y, engine="interior") for t in (0.03, 0.03001, 0.02999)]
+    slope = (fits[2].objective - fits[1].objective) / 2e-5
+    assert fits[0].constraints["cap"].dual == pytest.approx(slope, rel=1e-3)
+
+
+def test_constraints_that_conflict():
+    model = cr.Model(cr.quantile(0.5) + cr.linf(w), {"sum": w.sum() >= 40, "ball": cr.norm2(w) <= 1, "signs": w >= 0})
+    with pytest.raises(cr.InfeasibleError) as caught:
+        model.fit(*data(40, P), engine="interior")
+    assert set(caught.value.conflict) == {"sum", "ball"}
+
+
+def test_slow_sweeps_give_way():
+    """Without an intercept, columns with large means are nearly parallel."""
+    X, y = data(90, 400)
+    X, model = X + 40, cr.Model(cr.squared() + 0.05 * cr.group_l2(w, by=np.arange(400) // 5), intercept=False)
+    assert "engine      descent" in model.explain(X, y)
+    assert "fallbacks   interior" in model.explain(X, y)
+    fit = model.fit(X, y)
+    assert fit.engine == "interior"
+    assert fit.objective == pytest.approx(by_clarabel(model, X, y), rel=1e-7)
+
+
+def test_a_named_engine_never_gives_way():
+    (X, y), model = data(40, P), cr.Model(cr.squared() + 0.2 * cr.linf(w))
+    assert "engine      interior" in model.explain(X, y)
+    assert model.fit(X, y, engine="active_set").engine == "active_set"
+
+
+def test_a_path_that_gives_way_agrees_with_its_single_fits():
+    X, y = data(40, P)
+    model, grid = cr.Model(cr.quantile(0.5) + cr.Param("a") * cr.l1(w.diff())), np.geomspace(0.3, 0.01, 6)
+    path = model.path(X, y, grid)
+    assert "interior" in {fit.engine for fit in path}
+    assert_allclose(path.objective, [by_clarabel(model.bind(a=a), X, y) for a in grid], rtol=1e-7)
+
+
+def test_non_negative_least_squares_on_wide_sparse_columns():
+    X, y = data(120, P)
+    X = _thinned(X, 0.02)
+    fit = cr.Model(constraints=w >= 0, intercept=False).fit(X, y, engine="interior")
+    assert fit.objective == pytest.approx(optimize.lsq_linear(X.toarray(), y, (0, np.inf), "bvls").cost / 120, rel=1e-9)
