@@ -6,7 +6,7 @@ An answer is (coefficients, intercept), with one row for each point of a path or
 import cvxpy as cp
 import numpy as np
 from sklearn import linear_model as sk
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, LeaveOneOut
 
 import cvxreg as cr
 from benchmarks.foreign import in_numpy1, in_r
@@ -197,6 +197,21 @@ def lasso_cv(s, target=10):
     ]
     title = s.title("10-fold lasso CV")
     return Job(title, lambda tol: scores(s.for_peers, tol), lambda mean: exact + np.abs(mean - exact) / 100, peers)
+
+
+def ridge_leave_one_out(s):
+    n, grid = len(s.y), np.geomspace(10, 1e-3, 30)
+    model = cr.Model(cr.squared(reduction="sum") + LAM * cr.ridge(w))
+
+    def theirs(_):
+        return sk.RidgeCV(n * grid, store_cv_results=True).fit(s.for_peers, s.y).cv_results_.mean(axis=0) / 2
+
+    def scores(tol):
+        return model.cv(s.held, s.y, n * grid, cv=LeaveOneOut(), tol=tol).mean
+
+    exact = scores(1e-8)
+    peers = [Peer("scikit-learn", theirs)]
+    return Job(s.title("Leave-one-out ridge CV"), scores, lambda mean: exact + np.abs(mean - exact), peers)
 
 
 def group_path(s, size):

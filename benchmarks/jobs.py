@@ -58,6 +58,8 @@ JOBS = {
     ),
     "lasso_cv": lambda v: contests.lasso_cv(v.regression(v.size(100_000), 200, 30)),
     "wider_cv": lambda v: contests.lasso_cv(v.regression(v.size(5000), v.size(500), 30), target=2),
+    "ridge_cv": lambda v: contests.ridge_leave_one_out(v.plain.regression(v.size(10_000), 100, 100)),
+    "wide_ridge_cv": lambda v: contests.ridge_leave_one_out(v.plain.regression(v.size(400), v.size(4000), 100)),
     "group_path": lambda v: contests.group_path(v.regression(v.size(500), 5 * v.size(1000), 30), 5),
     "zero_sum_path": lambda v: contests.zero_sum_path(v.plain.regression(v.size(200), v.size(1000), 10)),
     "small_simplex": lambda v: contests.simplex(v.mixtures(20, 40, 5), 5),

@@ -17,6 +17,7 @@ from cvxreg.data.exact import exact_sum
 from cvxreg.data.factor import Factor, triangle_of
 from cvxreg.data.inputs import Rows, Table, require_finite
 from cvxreg.data.kept_sweeps import KeptSweeps
+from cvxreg.data.squares import square
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix, times
 from cvxreg.runtime.limits import require_memory
@@ -31,6 +32,7 @@ class Stored(Design):
     _flat: Array  # columns that are constant to rounding, and so count as zero once centred
     _gram: Array | None = None
     _part: tuple[Array, Array] | None = None  # some columns, and their Gram matrix
+    _of_rows: tuple[Array, Array] | None = None  # some scales, and their `row_gram`
     _factor: Factor | None = None
     _kept = KeptSweeps()
 
@@ -250,6 +252,16 @@ class Stored(Design):
         self._part = columns.copy(), (gram := self._gram_of(columns))
         return gram
 
+    def row_gram(self, scales: Array) -> Array:
+        """The products of the rows of `√S·Z`, without the intercept and with its columns over `scales`.
+
+        The last one is kept, and the caller must not change it.
+        """
+        if self._of_rows is None or not np.allclose(self._of_rows[0], scales, rtol=1e-14, atol=0):
+            block = self.weighted(None)[:, : self.p]
+            self._of_rows = scales, square((block if (scales == 1).all() else np.divide(block, scales, out=block)).T)
+        return self._of_rows[1]
+
     def factor(self, columns: Array | None = None) -> Factor:
         if columns is not None and len(columns) < self.m:
             return self._factor_of(columns)
@@ -276,7 +288,7 @@ class Stored(Design):
         # Under full damping every row counts: then the model lies above the loss, and any step descends.
         thinning = 17 if damping < 1 and self.n > 400 * self.m and not self.sparse else 1
         other.weights = self.weigh(row_curvature(loss, residual, damping, thinning))
-        other._gram = other._part = other._factor = None
+        other._gram = other._part = other._of_rows = other._factor = None
         for name in ("sample", "_rough", "_turned", "_independent"):
             other.__dict__.pop(name, None)
         return other

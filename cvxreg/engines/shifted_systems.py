@@ -32,7 +32,8 @@ def ridge_profile(problem: Problem, costs: Separable) -> tuple[Array, Array] | N
     if data.setup.intercept != data.setup.centred or costs.tilt.any() or coupled_ridges(problem):
         return None
     profile = ridge[ridge[:, 0].argmax()] if ridge.any() else np.ones(data.p)
-    strengths = ridge[:, 0] / or_else(profile, 1.0)[0]
+    profile = profile / or_else(profile, 1.0)[0]
+    strengths = ridge[:, 0]
     return (
         (profile, strengths)
         if profile.all() and np.allclose(ridge, strengths[:, None] * profile, rtol=1e-14, atol=0)
@@ -59,25 +60,29 @@ def by_shifts(problem: Problem, costs: Separable) -> Solution | None:
         solution.points[:, : data.p] = scaled / root
         return solution
     assert isinstance(data, Dense)
-    block, ones = data.weighted(None)[:, : data.p], np.sqrt(data.row_weights)
-    block /= root
+    ones = np.sqrt(data.row_weights)
     # Equalities fix the part of the answer in their row space; the data's rows are projected off it.
     rows = problem.rows.map.dense[:, : data.p] / root
-    inverse = np.linalg.pinv(rows)
-    fixed, along = inverse @ problem.rows.lower[0], block @ inverse
-    targets = data.response * ones - block @ fixed
     if len(rows):
+        block, inverse = data.weighted(None)[:, : data.p] / root, np.linalg.pinv(rows)
+        fixed, along = inverse @ problem.rows.lower[0], block @ inverse
+        targets = data.response * ones - block @ fixed
         block -= along @ rows
-    kernel = square(block.T)
+        kernel = square(block.T)
+    else:
+        kernel, targets = data.row_gram(root).copy(), data.response * ones
     if data.setup.centred:  # the rows are dependent along the ones, where the target has nothing either
         kernel += np.outer(ones, ones * kernel.diagonal().max())
     kernel[ones == 0, ones == 0] = kernel.diagonal().max()
     if (duals := _shifted_solve(kernel, strengths, targets, noise)) is None:
         return None
-    solution.points[:, : data.p] = (duals @ block + fixed) / root
+    if len(rows):
+        solution.points[:, : data.p] = (duals @ block + fixed) / root
+        solution.rows = strengths[:, None] * (duals @ along - fixed @ inverse)
+    else:
+        solution.points[:, : data.p] = data.adjoint(duals / or_else(ones, np.inf))[:, : data.p] / profile
     if data.setup.centred:
         solution.points[:, -1] = data.pull[:, -1]
-    solution.rows = strengths[:, None] * (duals @ along - fixed @ inverse)
     return solution
 
 

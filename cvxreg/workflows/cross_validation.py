@@ -15,6 +15,7 @@ from cvxreg.data.moments import Moments
 from cvxreg.data.opening import design_of
 from cvxreg.errors import ModelError
 from cvxreg.language.loss import Loss
+from cvxreg.problem.binding import bind
 from cvxreg.results.cv_result import CVResult, standard_error
 from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.threads import spans
@@ -22,6 +23,7 @@ from cvxreg.workflows.batches import run_all
 from cvxreg.workflows.fitting import fit
 from cvxreg.workflows.folds import Source, make_folds
 from cvxreg.workflows.grids import is_strength, resolve_grid
+from cvxreg.workflows.leave_one_out import held_out_residuals
 from cvxreg.workflows.options import Options
 from cvxreg.workflows.paths import solve_path, warn_if_constant
 from cvxreg.workflows.reporting import failures, refuse, to_fits
@@ -131,9 +133,14 @@ def cross_validate(
     heavy = data.n * data.m > (1e4 if model.loss.quadratic else 1e5) and not any(
         p.function for p in model.objective.penalties
     )
-    (problem, pieces, _), *results = run_all(work, [None, *range(len(folds.pairs))], "cv", options, heavy=heavy)
+    residuals = None
+    if folds.singly and scorer is None and options.engine == "auto":
+        with data.blas_threads():
+            residuals = held_out_residuals(model, bind(model, data, values))
+    to_fit = range(folds.count if residuals is None else 0)
+    (problem, pieces, _), *results = run_all(work, [None, *to_fit], "cv", options, heavy=heavy)
     path = to_fits(model, "path", pieces, problem.member(0), values)
-    scores = np.column_stack([found[2] for found in results])
+    scores = np.column_stack([found[2] for found in results]) if residuals is None else residuals**2 / 2
     warn_if_constant(path, problem)
     index = _chosen(
         model, values, scores, lambda: _held_out_loss(model.loss, folds.whole, path.coef, path.intercept), rule

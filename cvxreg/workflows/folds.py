@@ -29,12 +29,14 @@ _DEAR = 1e7  # multiplications in a Gram matrix
 
 @dataclass(frozen=True)
 class Folds:
-    """`whole` is all the data in the form that the folds have. Each fold makes its (training, held-out) on call."""
+    """`whole` is all the data in the form that the folds have. `pair` makes a fold's (training, held-out)."""
 
     whole: Source
     rows: Rows | None
-    pairs: list[Callable[[], tuple[Source, Source]]]
+    count: int
+    pair: Callable[[int], tuple[Source, Source]]
     parts: list[Array] | None = None  # the held-out rows, if each fold trains on those of all the others
+    singly: bool = False  # whether fold k holds out row k alone
 
     def opener(self, model: Declaration, data: Design, points: int) -> Callable[[int], tuple[Design, Source]]:
         """Gives a fold's training design and held-out rows, for a grid of `points` and the whole's design `data`.
@@ -47,7 +49,7 @@ class Folds:
             data.adopt_gram(reduce(np.add, shares), data)
 
         def opened(k: int) -> tuple[Design, Source]:
-            training, held = self.pairs[k]()
+            training, held = self.pair(k)
             design = design_of(training, model, eager=0 if shares else EAGER_GRAM)
             if shares:
                 assert isinstance(design, Dense) and isinstance(data, Dense)
@@ -120,7 +122,18 @@ def _from_summaries(summaries: list[Moments], rows: Rows | None = None) -> Folds
     def pair(k: int) -> tuple[Source, Source]:
         return after[0] if k == 0 else before[-1] if k == len(after) else before[k - 1] + after[k], summaries[k]
 
-    return Folds(whole, rows, [partial(pair, k) for k in range(len(summaries))])
+    return Folds(whole, rows, len(summaries), pair)
+
+
+def _leaves_one_out(cv: Any) -> bool:
+    from sklearn.model_selection import LeaveOneOut
+
+    return type(cv) is LeaveOneOut
+
+
+def _without(rows: Rows, k: int) -> tuple[Source, Source]:
+    """Made on call, since all the folds' indices together grow with the square of the rows."""
+    return rows.take(np.delete(np.arange(rows.count), k)), rows.take(np.array([k]))
 
 
 def make_folds(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, summaries_suffice: bool) -> Folds:
@@ -138,6 +151,8 @@ def make_folds(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, summari
     if is_dask(X):
         return _from_summaries(Chunks(X, y, sample_weight).folds(require_count(cv, "cv", 2)))
     rows = Rows.read(X, y, sample_weight)
+    if groups is None and rows.weights is None and rows.count > 1 and _leaves_one_out(cv):
+        return Folds(rows, rows, rows.count, partial(_without, rows), singly=True)
     splits, table = _splits(rows, cv, groups), rows.table
     is_dense = table is not None and isinstance(table.values, np.ndarray)
     parts = [test for _, test in splits] if is_dense and _is_partition(splits, rows.count) else None
@@ -149,5 +164,4 @@ def make_folds(X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, summari
             except DataError:
                 require_finite(table)  # names the row as the user counts it
                 raise
-    pairs = [partial(lambda train, test: (rows.take(train), rows.take(test)), *split) for split in splits]
-    return Folds(rows, rows, list(pairs), parts)
+    return Folds(rows, rows, len(splits), lambda k: (rows.take(splits[k][0]), rows.take(splits[k][1])), parts)
