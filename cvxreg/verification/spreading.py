@@ -129,26 +129,34 @@ def stacked_step(prices: Prices, columns: Array, rows: Any, own: Array) -> Step 
     def answering(force: Array) -> Array:
         return solve(force, zeros)[0]
 
-    shrinking = _row_sums(lambda e: kept * answering(unsure * e), lambda u: unsure * answering(kept * u), len(columns))
+    shrinking = _largest_row_sum(
+        lambda e: kept * answering(unsure * e), lambda u: unsure * answering(kept * u), len(columns)
+    )
     if not shrinking < 0.1:
         return None
 
     def moves(e: Array) -> Array:
-        x = answering(unsure * e[: len(columns)])
+        x = answering(unsure * e)
         return np.append(stack.times(x), own * x)
 
     def adjoint(u: Array) -> Array:
-        return np.append(unsure * answering(stack.adjoint(u[: stack.count]) + own * u[stack.count :]), zeros)
+        return unsure * answering(stack.adjoint(u[: stack.count]) + own * u[stack.count :])
 
-    doubt = 2 * _row_sums(moves, adjoint, stack.count + len(columns))  # twice, for the series and the estimate
+    doubt = 2 * _largest_row_sum(moves, adjoint, len(columns))  # twice, for the series and the estimate
     moved = float(np.linalg.norm(stack.times(step)[: data.n]))
     step[-1] += lean @ step
     return Step(step, moved, doubt * data.n**0.5, own * doubt, doubt)
 
 
-def _row_sums(times: Callable[[Array], Array], adjoint: Callable[[Array], Array], size: int) -> float:
-    """The largest absolute row sum of a square matrix, by Hager's estimate, as in LAPACK's error bounds."""
-    from scipy.sparse.linalg import LinearOperator, onenormest
+def _largest_row_sum(times: Callable[[Array], Array], adjoint: Callable[[Array], Array], width: int) -> float:
+    """Of a matrix's absolute entries, by Hager's estimate, as in LAPACK's error bounds.
 
-    transposed = LinearOperator((size, size), lambda u: adjoint(u.ravel()), lambda e: times(e.ravel()), dtype=float)
-    return float(onenormest(transposed, t=1))
+    A probe picks a row, whose signs are the next probe. Equal entries alone would miss two columns that cancel.
+    """
+    largest = 0.0
+    for probe in np.ones(width), np.random.default_rng(0).standard_normal(width):
+        for _ in range(2):
+            image = np.abs(times(probe))
+            row = adjoint(1.0 * (np.arange(len(image)) == image.argmax()))
+            largest, probe = np.maximum(largest, np.abs(row).sum()), np.sign(row)
+    return float(largest)

@@ -122,3 +122,38 @@ def test_non_negative_least_squares_on_wide_sparse_columns():
     X = _thinned(X, 0.02)
     fit = cr.Model(constraints=w >= 0, intercept=False).fit(X, y, engine="interior")
     assert fit.objective == pytest.approx(optimize.lsq_linear(X.toarray(), y, (0, np.inf), "bvls").cost / 120, rel=1e-9)
+
+
+@pytest.mark.parametrize("limit", [w <= 1e4, w >= -1e3, w.diff() <= 1e3], ids=str)
+def test_a_limit_that_need_not_bind_does_not_push_dependent_columns_away(limit):
+    X, y = data(120, 30)
+    X, loss = np.column_stack([X, np.eye(10)[np.arange(120) % 10]]), cr.quantile(0.5)
+    fit = cr.Model(loss, limit).fit(X, y, engine="interior")
+    assert fit.objective == pytest.approx(by_clarabel(cr.Model(loss), X, y), rel=1e-9)
+    assert np.abs(fit.coef).max() < 5
+    assert fit.certificate.floor < 1e-12
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("value", [0.0, 3.0])
+@pytest.mark.parametrize(
+    ("penalty", "limit"),
+    [(0, w >= 0), (0, w.between(-5, 10)), (0.1 * cr.norm2(w[:3]), w.sum() <= 100), (0.5 * cr.linf(w), w >= 0)],
+    ids=str,
+)
+def test_a_constant_column_gets_zero(form, value, penalty, limit):
+    X, y = data(40, 9)
+    X[:, 8] = value
+    assert cr.Model(cr.huber(1) + penalty, limit).fit(form(X), y, engine="interior").coef[8] == 0
+
+
+def test_a_constant_column_takes_what_a_constraint_needs():
+    X, y = data(40, 9)
+    X[:, 8] = 1.0
+    fit = cr.Model(constraints=w.sum() == 0).fit(X, y, engine="interior")
+    assert fit.coef[8] == pytest.approx(-np.linalg.lstsq(X, y, rcond=None)[0][:8].sum(), rel=1e-10)
+
+
+def test_the_largest_coefficients_are_exactly_equal():
+    sizes = np.abs(cr.Model(cr.huber(1) + 2 * cr.linf(w)).fit(*data(40, P), engine="interior").coef)
+    assert (sizes == sizes.max()).sum() == (sizes > sizes.max() * (1 - 1e-9)).sum() > 200

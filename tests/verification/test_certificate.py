@@ -94,6 +94,17 @@ def test_the_gap_on_wide_data_needs_no_dense_factor_and_is_never_too_small(form,
         assert 0 < found.objective - best.verdicts.objective <= found.gap * found.reference
 
 
+def test_the_gap_without_a_dense_factor_sees_two_columns_that_nearly_cancel():
+    r, (X, y) = np.random.default_rng(0), data(900, 300)
+    X, apart = X * (r.random(X.shape) < 0.02), 1e-11 * r.normal(size=900)
+    X[:, 1], X[:, 0] = X[:, 0] + apart, X[:, 0] - apart
+    problem = bind(model := cr.Model(constraints=w >= -1e20), open_design(model, sparse.csr_array(X), y, None))
+    without_the_weak_direction = np.append(0, cr.Model().fit(X[:, 1:], y).coef)
+    found = certify(problem, Solution.at(problem, np.append(without_the_weak_direction, 0)[None]), 1e-8, most_columns=0)
+    assert found.stationarity < 1e-4
+    assert not found.optimal(1e-8)
+
+
 @pytest.mark.parametrize("size", [1e17, 1e40, 1e120])
 def test_huge_coefficients_that_cancel_do_not_excuse_themselves(size):
     X, y = data(10, 40)

@@ -7,12 +7,13 @@ import numpy as np
 from cvxreg.engines.interior.parts import is_cap
 from cvxreg.engines.interior.saddle import Saddle
 from cvxreg.engines.interior.steps import Iterate
+from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
 
 
 def _exactly_on(saddle: Saddle, point: Array, tight: Array) -> Array:
-    """Where a tight row ties two neighbours, or fixes one coefficient, make that exact."""
+    """Where a tight row ties two neighbours, fixes one coefficient or holds it to a level, make that exact."""
     of, (tight, centre) = saddle.sparse_rows, (part[len(saddle.stack.dense) :] for part in (tight, saddle.raw_centre))
     counts, first = saddle.stack.lengths, saddle.stack.compressed.indptr[:-1]
     pairs = first[tight & (counts == 2) & (centre == 0)]
@@ -22,7 +23,32 @@ def _exactly_on(saddle: Saddle, point: Array, tight: Array) -> Array:
     run, levels, fixed = np.cumsum(~joined) - 1, point[~joined], np.flatnonzero(tight & (counts == 1))
     fixed = fixed[of.values[first[fixed]] != 0]
     levels[run[of.columns[first[fixed]]]] = centre[fixed] / of.values[first[fixed]] + 0.0
+    held = np.flatnonzero(tight & (counts == 2))
+    held = held[(of.columns[first[held] + 1] >= saddle.problem.data.m) & (of.values[first[held]] != 0)]
+    own, level = first[held], first[held] + 1
+    levels[run[of.columns[own]]] = (centre[held] - of.values[level] * levels[run[of.columns[level]]]) / of.values[
+        own
+    ] + 0.0
     return levels[run]
+
+
+def _with_unseen_at_zero(problem: Problem, point: Array) -> Array:
+    """A constant column's coefficient is as near 0 as its bounds allow, unless a term or a row needs it."""
+    unseen = np.flatnonzero(problem.data.size == 0)
+    if problem.data.diagonal or not unseen.size:
+        return point
+    tied = np.zeros(len(point), dtype=bool)
+    for of in (problem.rows.map, *(term.map for term in problem.terms if term.map.shifted or not term.map.unit)):
+        tied[of.columns] = True
+    for columns in unseen[~tied[unseen]], unseen[tied[unseen]]:
+        both = np.array([point, point])
+        both[1, columns] = np.clip(0.0, *problem.box)[0, columns]
+        penalty, spent, errors = problem.penalty(both), problem.spent(both), problem.rows.errors(both)
+        kept = (spent[1] <= np.maximum(spent[0], problem.limits[0])).all() and (
+            errors[1] <= np.maximum(errors[0], 1e-14)
+        ).all()
+        point = both[int(kept and penalty[1] <= penalty[0] * (1 + 1e-15))]
+    return point
 
 
 def answer(saddle: Saddle, found: Iterate, tight: Array) -> Solution:
@@ -33,6 +59,7 @@ def answer(saddle: Saddle, found: Iterate, tight: Array) -> Solution:
     point[np.abs(point) <= 1e-14 * saddle.unit] = 0  # noise about 0 would break a row that compares it to 0
     point = np.clip(_exactly_on(saddle, point, tight)[: problem.data.m], problem.box[0][0], problem.box[1][0])
     point[-1] += saddle.lean @ point
+    point = _with_unseen_at_zero(problem, point)
     solution, v, start = Solution.at(problem, point[None]), found.v * saddle.worth / saddle.lengths, 0
     for target, entries, *_ in saddle.parts:
         own = v[start : (start := start + len(entries))]

@@ -35,11 +35,13 @@ _NORMAL = _Limits(1e-10, 1e-12, 1e-8, (1e-7, 1e-5), ((1e-8, 1e-9), (1e-11, 1e-7)
 _TO_THE_EDGE = 0.995
 
 
-def _advanced(pairs: Pairs, steps: Steps, x: Array, v: Array, dual: Array, z: Array) -> tuple[Array, Array]:
+def _advanced(
+    pairs: Pairs, steps: Steps, x: Array, v: Array, dual: Array, z: Array, pull: float
+) -> tuple[Array, Array]:
     mean, overspent = pairs.mean(), steps.overspent(z)
     reached = pairs.mean(1 / max(pairs.longest(steps.step(-dual, -z, overspent), z), 1.0))
-    pairs.aim_at(mean * (reached / (mean + 1e-300)) ** 3)
-    step = steps.step(-dual, pairs.on_rows(pairs.aim) - z, overspent + pairs.spending())
+    pairs.aim_at(target := mean * (reached / (mean + 1e-300)) ** 3)
+    step = steps.step(-dual - target * pull * x, pairs.on_rows(pairs.aim) - z, overspent + pairs.spending())
     pairs.advance(length := _TO_THE_EDGE / max(pairs.longest(step, z), _TO_THE_EDGE))
     return x + length * step.x, v + length * steps.with_drag(step)
 
@@ -50,6 +52,9 @@ def interior_point(saddle: Saddle, system: System, run: Run) -> tuple[Solution, 
     x, v, top = np.zeros(saddle.stack.width), pairs.start, np.maximum(saddle.curvature, limits.curvature)
     equalities = np.isinf(saddle.low) & np.isinf(saddle.high) & (saddle.softness == 0)
     own_softness = saddle.softness + np.where(equalities, limits.of_equality, limits.softness)
+    # Along a direction that nothing sees, the barrier alone would run from a one-sided limit without end.
+    # So it has a spring to the origin, which fades with it.
+    pull = 0.0 if saddle.problem.data.diagonal else 1 / len(x)
     leeway, marked, idle = pairs.leeway(), np.inf, 0
     last, at_limit = Iterate(x, v, pairs.prices.copy()), np.zeros(len(leeway), dtype=bool)
     for iteration in range(300):
@@ -68,7 +73,7 @@ def interior_point(saddle: Saddle, system: System, run: Run) -> tuple[Solution, 
         if (near and mean < 1e-9 and (mean < 1e-17 or idle > 4)) or idle > 60 or mean > 1e100 or run.clock.expired:
             break
         softness, bend, drag, give = pairs.scaled()
-        steps = Steps(saddle, system, Weights(top, own_softness + softness, bend), drag, give)
-        x, v = _advanced(pairs, steps, x, v, dual, z)
+        steps = Steps(saddle, system, Weights(top + mean * pull, own_softness + softness, bend), drag, give)
+        x, v = _advanced(pairs, steps, x, v, dual, z, pull)
     side, z = pairs.sides(at_limit)[0], saddle.residuals(last.x, last.v)[1]  # later steps only added noise
     return answer(saddle, last, (side == 0) & (saddle.softness == 0) & (np.abs(z) < 1e-8)), False
