@@ -128,3 +128,5 @@ def test_the_benchmarks_run_at_a_tiny_size():
     jobs = ["least_squares", "tall_lasso", "simplex", "many_simplexes", "trend_filter", "quantile_lasso"]
     command = [sys.executable, "-m", "benchmarks", "--scale", "0.005", "--smoke", *jobs]
     assert subprocess.check_output(command, cwd=ROOT, text=True).count("| Least squares") == 2
+    mixed = subprocess.check_output([sys.executable, "-m", "benchmarks.mixed", "--count", "2"], cwd=ROOT, text=True)
+    assert "| Median ratio |" in mixed

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class Run:
     n_jobs: int | None = None
     polish: bool = True
     notes: set[str] = field(default_factory=set)
+    kept: dict[str, Any] = field(default_factory=dict)  # what an engine leaves for its retries
 
 
 INFEASIBLE, UNBOUNDED, ROUGH = "found no feasible point", "found no lowest point", "stopped short of its accuracy"

@@ -83,15 +83,15 @@ def _propose(engine: Engine, problem: Problem, start: Solution | None, run: Run)
 
 
 def _attempt(
-    engine: Engine, problem: Problem, start: Solution | None, options: Options, may_hand_over: bool
+    engine: Engine, problem: Problem, start: Solution | None, shared: Run, may_hand_over: bool
 ) -> tuple[Engine, Run, Solution]:
     """An engine that runs out of its allowance gives way to the interior point."""
     if effort := allowance(problem, engine, start is not None) if may_hand_over else np.inf:
-        run = Run(options.tol, options.clock.allowing(effort), options.n_jobs)
+        run = Run(shared.tol, shared.clock.allowing(effort), shared.n_jobs, kept=shared.kept)
         solution = _propose(engine, problem, start, run)
         if run.clock.effort >= 0:
             return engine, run, solution
-    return _attempt(INTERIOR, problem, start, options, False)
+    return _attempt(INTERIOR, problem, start, shared, False)
 
 
 def _distance(verdicts: Verdicts, tol: float) -> Array:
@@ -111,7 +111,7 @@ def solve(problem: Problem, options: Options, start: Solution | None = None) -> 
 
 def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved:
     engines, tol = engines_for(problem, options.engine), options.tol
-    first = next(engines)
+    first, shared = next(engines), Run(tol, options.clock, options.n_jobs)
     infeasible, pending, best, examined = contradictory(problem), np.arange(problem.count), None, False
     may_be_unbounded, may_hand_over = problem.has_custom and problem.count == 1, options.engine == "auto"
     if infeasible.any():
@@ -120,7 +120,7 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
         pending = pending[~infeasible]
     for engine in _with_retries(chain([first], engines), problem) if pending.size else ():
         part = problem.take(pending)
-        engine, run, solution = _attempt(engine, part, start, options, may_hand_over)
+        engine, run, solution = _attempt(engine, part, start, shared, may_hand_over)
         may_hand_over = may_hand_over and engine is not INTERIOR
         verdicts = certify(
             part, solution, tol, most_columns=columns_worth_factoring(part, engine) if may_hand_over else np.inf

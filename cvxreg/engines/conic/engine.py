@@ -110,8 +110,9 @@ class _Lagrangian:
         self.rows = Interval(problem.rows.map, problem.rows.lower[0], problem.rows.upper[0], stiffness, start.rows[0])
         if len(problem.rows):
             self.blocks.append(self.rows)
-        wide = data.m > (_MOST_DENSE if data.sparse else max(2 * _MOST_DENSE, 2 * data.n))
-        self.system = SparseSystem(iterates=not data.diagonal) if wide and not compresses(problem) else DenseSystem()
+        wide = data.m > (_MOST_DENSE if data.sparse else max(_MOST_DENSE, 3 * data.n))
+        iterates = not data.diagonal and (data.sparse or data.m > 2 * _MOST_DENSE)
+        self.system = SparseSystem(iterates) if wide and not compresses(problem) else DenseSystem()
 
     def minimise(self, x: Array, spring: Array, run: Run) -> tuple[Array, list[Array]]:
         """Minimise the blocks plus a spring to `x`. Returns the point and each block's force there."""

@@ -10,7 +10,7 @@ from cvxreg.data.stack.systems import cheapest
 from cvxreg.engines.base import Engine, Run, one_by_one
 from cvxreg.engines.few_columns import FewColumns
 from cvxreg.engines.interior.banded import WIDEST, Banded, count_long
-from cvxreg.engines.interior.parts import is_cap
+from cvxreg.engines.interior.parts import ATOMS, is_cap
 from cvxreg.engines.interior.saddle import Saddle
 from cvxreg.engines.polishing import exact_engine, polished
 from cvxreg.problem.atoms import Groups
@@ -37,7 +37,7 @@ def expected_time(problem: Problem) -> float:
 
 
 def _declines(problem: Problem) -> str | None:
-    if problem.has_custom:
+    if not all(isinstance(term.atom, ATOMS) for term in problem.terms):
         return "a custom term needs CVXPY"
     if not problem.data.in_memory:
         return "it needs the rows in memory"

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvxreg.problem.affine import Affine
-from cvxreg.problem.atoms import Groups, Linf
+from cvxreg.problem.atoms import L1, Groups, Linf, Ridge
 from cvxreg.problem.problem import Problem, Term
 from cvxreg.problem.separable import Separable
 from cvxreg.runtime.arrays import Array, or_else
+
+ATOMS = (L1, Linf, Groups, Ridge)  # those that have rows here
 
 
 class Part(NamedTuple):

@@ -20,11 +20,14 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array
 
 if TYPE_CHECKING:
+    from cvxreg.engines.solvers.scaled_statement import ScaledStatement
     from cvxreg.engines.solvers.writers import Writer
 
 _TIGHT = {"tol_gap_abs": 1e-12, "tol_gap_rel": 1e-12, "tol_feas": 1e-12}
 _THIN = 300  # rows or columns of X, up to which Clarabel's simple factor beats the blocked one that it would choose
-_SPRINGS = (1.0, 1e3, 1e-3, 3e-2) * 2  # by attempt: how stiffly the polish holds a custom term at the solver's point
+# Attempts, as (care, spring). Those of equal care share a solve. The spring is how stiffly the polish holds a custom
+# term at the solver's point.
+_ATTEMPTS = [(0, 1.0), (0, 1e-3), (1, 1e3), (1, 1e-3), (1, 3e-2), (1, 1.0), (2, 1.0), (2, 1e3), (2, 1e-3), (2, 3e-2)]
 # Settings to try in turn, for a point that will be polished and for one that must be accurate by itself.
 _SETTINGS: dict[tuple[str, bool], list[dict[str, Any]]] = {
     ("osqp", False): [
@@ -72,9 +75,9 @@ def _nothing_to_pin(problem: Problem) -> bool:
     return problem.has_custom and not (limited or rough) and all(map(is_round, problem.terms))
 
 
-def _settings(solver: str, attempt: int, problem: Problem, tol: float) -> list[dict[str, Any]]:
-    settings, sides = _SETTINGS[solver, problem.has_custom][attempt // 4 :], (problem.data.n, problem.data.m)
-    if solver == "clarabel" and problem.has_custom and not attempt:
+def _settings(solver: str, care: int, problem: Problem, tol: float) -> list[dict[str, Any]]:
+    settings, sides = _SETTINGS[solver, problem.has_custom][care // 2 :], (problem.data.n, problem.data.m)
+    if solver == "clarabel" and problem.has_custom and not care:
         # Refining each step is a fifth of Clarabel's time, and seldom needed but beside a norm. Beside `norm2` its
         # own scaling, on top of the statement's, costs steps.
         has_norm2 = any(term.is_norm2 for term in problem.terms)
@@ -109,19 +112,26 @@ def _run_solver(solver: str, writer: Writer, settings: list[dict[str, Any]], run
     return None
 
 
-def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, run: Run) -> Solution:
+def _solved(solver: str, care: int, split: bool, problem: Problem, run: Run) -> tuple[ScaledStatement, Array | None]:
     from cvxreg.engines.solvers.scaled_statement import ScaledStatement
     from cvxreg.engines.solvers.writers import AsOneProblem, FromParts
 
-    polisher, count = None if attempt else exact_engine(problem), problem.data.m
+    if (known := run.kept.get(solver)) and known[0] is problem and known[1] == care:
+        return known[2:]
     # The certificate compiles each custom term by itself in any case.
-    writer = (
-        FromParts(count, lean=not attempt)
-        if solver == "clarabel" and problem.has_custom
-        else AsOneProblem(count, solver)
-    )
-    statement = ScaledStatement(problem, polisher is None, writer)
-    if (found := _run_solver(solver, writer, _settings(solver, attempt, problem, run.tol), run)) is None:
+    by_parts = solver == "clarabel" and problem.has_custom
+    writer = FromParts(problem.data.m, lean=not care) if by_parts else AsOneProblem(problem.data.m, solver)
+    statement = ScaledStatement(problem, split, writer)
+    found = _run_solver(solver, writer, _settings(solver, care, problem, run.tol), run)
+    if problem.has_custom and found is not None:
+        run.kept[solver] = problem, care, statement, found
+    return statement, found
+
+
+def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, run: Run) -> Solution:
+    (care, spring), polisher = _ATTEMPTS[attempt], None if attempt else exact_engine(problem)
+    statement, found = _solved(solver, care, polisher is None, problem, run)
+    if found is None:
         return resting(problem, start)
     rough, forces = statement.answer(found)
     reach = statement.scales.reach
@@ -133,7 +143,7 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
         result = polished(problem, polisher, rough, run)
     else:
         turned = with_groups_turned(problem, rough, forces, reach) if problem.has_custom else problem
-        result = conic.solve_from(turned, rough, run, forces, _SPRINGS[attempt])
+        result = conic.solve_from(turned, rough, run, forces, spring)
     if problem.has_custom:
         result.points = within_domains(problem, (result.points, rough.points), reach)
     result.solver_points, result.cone_points = rough.points, rough.cone_points
@@ -142,13 +152,13 @@ def _solve(solver: str, attempt: int, problem: Problem, start: Solution | None, 
 
 def _declines_retry(solver: str, attempt: int, problem: Problem) -> str | None:
     """The first retry is the other polish. The rest only vary how a custom term is solved and held."""
-    useful = problem.has_custom and attempt // 4 < len(_SETTINGS[solver, True])
+    useful = problem.has_custom and _ATTEMPTS[attempt][0] // 2 < len(_SETTINGS[solver, True])
     return None if useful or (attempt == 1 and exact_engine(problem)) else "there is nothing new to try"
 
 
 def _through_cvxpy(solver: str, title: str, attempt: int = 0) -> Engine:
     declines = partial(_declines_retry, solver, attempt) if attempt else partial(_declines, solver)
-    retry = _through_cvxpy(solver, title, attempt + 1) if attempt + 1 < len(_SPRINGS) else None
+    retry = _through_cvxpy(solver, title, attempt + 1) if attempt + 1 < len(_ATTEMPTS) else None
     return Engine(
         solver,
         f"{title} through CVXPY, then a polish",
