@@ -11,6 +11,7 @@ import math
 from cvxreg.engines.base import Engine
 from cvxreg.engines.descent.blocks import not_separable
 from cvxreg.engines.interior.engine import INTERIOR, expected_time
+from cvxreg.engines.quadratic import coupled_ridges
 from cvxreg.problem.atoms import Linf
 from cvxreg.problem.problem import Problem
 
@@ -51,6 +52,8 @@ def allowance(problem: Problem, engine: Engine, warm: bool) -> float:
         return math.inf
     if min(data.n, data.m) > _LARGEST_FACTOR or (not data.sparse and data.n * data.m > _LARGEST_COPY):
         return math.inf
+    if engine.name == "lapack" and not any(term.strength.all() for term in coupled_ridges(problem)):
+        return math.inf  # it works on X's shorter side too, and only it finds the least norm
     time = expected_time(problem)
     if problem.count == 1 and not warm:
         searches = engine.name == "pricing" and not problem.loss.quadratic and time < _SEARCH

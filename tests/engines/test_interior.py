@@ -157,3 +157,18 @@ def test_a_constant_column_takes_what_a_constraint_needs():
 def test_the_largest_coefficients_are_exactly_equal():
     sizes = np.abs(cr.Model(cr.huber(1) + 2 * cr.linf(w)).fit(*data(40, P), engine="interior").coef)
     assert (sizes == sizes.max()).sum() == (sizes > sizes.max() * (1 - 1e-9)).sum() > 200
+
+
+@pytest.mark.parametrize("term", [cr.l1(w.diff()), cr.ridge(w.diff()), cr.linf(w)], ids=str)
+def test_a_strength_of_zero_still_gives_the_least_norm(term):
+    X, y = data(20, 900)
+    X *= np.linspace(1, 5, 900)
+    fit = cr.Model(cr.squared() + cr.Param("a") * term, intercept=False).bind(a=0).fit(X, y)
+    assert_allclose(fit.coef, np.linalg.pinv(X) @ y, atol=1e-12)
+
+
+def test_wide_least_squares_under_an_equality_has_the_least_norm():
+    X, y = data(20, 900)
+    X *= np.linspace(1, 5, 900)
+    fit = cr.Model(constraints=w.sum() == 1, intercept=False).fit(X, y)
+    assert_allclose(fit.coef, np.linalg.pinv(np.vstack([X, np.ones(900)])) @ np.append(y, 1), atol=1e-12)

@@ -27,13 +27,15 @@ _DEAREST_SPARSE = 3e8  # nanoseconds for a factor; beyond this, a general sparse
 
 
 def expected_time(problem: Problem) -> float:
-    """Of one member, in nanoseconds, if its terms' rows are short and nothing is gained from X's own pattern."""
-    data = problem.data
-    n, m = data.n + len(problem.rows) * (len(problem.rows.map.values) > 30 * len(problem.rows)), data.m
-    varying = n if not (problem.loss.quadratic or data.sparse) else 0
+    """Of one member, in nanoseconds, if nothing is gained from the pattern of a sparse X."""
+    data, m = problem.data, problem.data.m
+    maps = [problem.rows.map, *(term.map for term in problem.terms if not term.folded)]
+    long = sum(len(of) for of in maps if len(of.values) > 30 * len(of))
+    n, varying = data.n + long, long + (0 if problem.loss.quadratic or data.sparse else data.n)
     by_columns = m * m * (3 + varying / 40 + m / 80) + 8 * varying * m
     by_rows = n * n * (3 + n / 80 + (0 if data.sparse else m / 40)) + (2 if data.sparse else 6) * n * m
-    return _STEPS * (3e5 + 100 * (m + (n if data.sparse else varying)) + min(by_columns, by_rows))
+    pairs = m + sum(map(len, maps)) + (data.n if data.sparse or not problem.loss.quadratic else 0)
+    return _STEPS * (3e5 + 100 * pairs + min(by_columns, by_rows))
 
 
 def _declines(problem: Problem) -> str | None:
