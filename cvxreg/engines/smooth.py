@@ -55,7 +55,7 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
         return one_by_one(solve)(problem, start, run)
     if (points := _by_iteration(problem, costs, run, large_sparse)) is None:
-        run.clock.spend(data.m**2 * (10 + data.m / 60))
+        run.clock.spend(0 if large_sparse else data.m**2 * (10 + data.m / 60))
         points = _by_sparse_factor(problem, costs) if large_sparse else _by_factor(problem, costs)
     return with_ridge_multipliers(problem, points + 0.0)
 

@@ -7,6 +7,11 @@ from scipy import optimize, sparse
 
 import cvxreg as cr
 from cvxreg import w
+from cvxreg.data.opening import open_design
+from cvxreg.engines import ENGINES
+from cvxreg.engines.base import Run
+from cvxreg.problem.binding import bind
+from cvxreg.runtime.limits import Clock
 from tests.support.peers import by_clarabel, data
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -172,3 +177,11 @@ def test_wide_least_squares_under_an_equality_has_the_least_norm():
     X *= np.linspace(1, 5, 900)
     fit = cr.Model(constraints=w.sum() == 1, intercept=False).fit(X, y)
     assert_allclose(fit.coef, np.linalg.pinv(np.vstack([X, np.ones(900)])) @ np.append(y, 1), atol=1e-12)
+
+
+def test_a_banded_factor_is_not_charged_as_a_dense_one():
+    """On millions of points that would exhaust even an endless allowance."""
+    model, run = cr.Model(cr.squared() + 1e-3 * cr.ridge(w.diff())), Run(clock=Clock().allowing(1e9))
+    y = np.random.default_rng(0).normal(size=20_000)
+    ENGINES["lapack"].solve(bind(model, open_design(model, None, y, None)), None, run)
+    assert not run.clock.expired
