@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import SMALL_MATRIX, Array
 from cvxreg.runtime.caching import cached_property
-
-_SMALL = 20_000  # entries; below this, dense products beat SciPy's overhead
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +40,7 @@ class Affine:
     @cached_property
     def matrix(self) -> Any:
         """Whichever of `dense` and `csr` multiplies faster."""
-        return self.dense if len(self) * self.width < max(_SMALL, 4 * len(self.values)) else self.csr
+        return self.dense if len(self) * self.width < max(SMALL_MATRIX, 4 * len(self.values)) else self.csr
 
     @cached_property
     def _transposed(self) -> Any:

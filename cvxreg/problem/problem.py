@@ -127,6 +127,11 @@ class Problem:
         return [term for term in self.terms if term.budget is None]
 
     @property
+    def coupling_maps(self) -> list[Affine]:
+        """Those of the rows, and of the terms that are not folded."""
+        return [self.rows.map, *(term.map for term in self.terms if not term.folded)]
+
+    @property
     def budgets(self) -> int:
         return self.limits.shape[1]
 

@@ -11,6 +11,7 @@ Members = Array | slice
 
 EPS = float(np.finfo(np.float64).eps)
 TINY = 1e-300
+SMALL_MATRIX = 20_000  # entries; below this, dense products beat SciPy's overhead
 CACHE_LINE = 64  # bytes
 BLOCK = 2**17  # numbers in a piece of work that stays in cache between two passes over it
 

@@ -15,6 +15,7 @@ from cvxreg.errors import DataError
 
 Result = TypeVar("Result")
 
+KERNEL_CALL = 2e5  # the effort of the Python around one
 _ENDLESS = 2**62
 
 

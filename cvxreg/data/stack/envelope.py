@@ -59,13 +59,17 @@ class Envelope:
         return np.argsort(order[order < self.size])
 
     @property
+    def _widths(self) -> Array:
+        return np.arange(1, self.size + 1) - self._first
+
+    @property
     def entries(self) -> int:
-        return int((np.arange(1, self.size + 1) - self._first).sum())
+        return int(self._widths.sum())
 
     @property
     def cost(self) -> float:
         """In nanoseconds, to form and factor it. A row's products are as long as the rows above it, at most."""
-        widths = np.arange(1, self.size + 1) - self._first
+        widths = self._widths
         above = np.append(0, widths.cumsum())
         products = np.minimum(above[1:] - above[self._first], widths**2 / 2).sum()
         return float(products / 8 + 6 * widths.sum() + (self._lengths.astype(float) ** 2).sum() / 2)
@@ -73,8 +77,7 @@ class Envelope:
     @cached_property
     def _layout(self) -> tuple[Array, tuple[Array, Array, Array], Array]:
         """The rows' bases, the short rows in the new order of columns, and the places of the bends."""
-        ends = (np.arange(1, self.size + 1) - self._first).cumsum()
-        bases, whole = ends - 1 - np.arange(self.size), self._stack.compressed
+        bases, whole = self._widths.cumsum() - 1 - np.arange(self.size), self._stack.compressed
         places = self.place[self._columns]
         order = np.argsort(np.arange(len(self._lengths)).repeat(self._lengths) * self.size + places, kind="stable")
         starts = np.append(0, self._lengths.cumsum()).astype(whole.indptr.dtype)

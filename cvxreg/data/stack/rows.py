@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cvxreg.runtime.arrays import Array
+from cvxreg.runtime.arrays import SMALL_MATRIX, Array
 from cvxreg.runtime.caching import cached_property
 
 Solve = Callable[[Array, Array], tuple[Array, Array]]
 """From `(f, g)` to the `(x, v)` with `top·x + A'v = f` and `v = Θ(A·x − g)`."""
-
-_SMALL = 20_000  # entries; below this, dense products beat SciPy's overhead
 
 
 class Weights(NamedTuple):
@@ -49,7 +47,7 @@ class Stack:
 
     @cached_property
     def _parts(self) -> list[tuple[slice, Any, Any]]:
-        if self.compressed.shape[0] * self.width < _SMALL and self.dense.size < 5 * _SMALL:
+        if self.compressed.shape[0] * self.width < SMALL_MATRIX and self.dense.size < 5 * SMALL_MATRIX:
             parts = [(slice(None), np.vstack([self.dense, self.compressed.toarray()]))]
         else:
             parts = [(slice(len(self.dense), None), self.compressed)]

@@ -13,11 +13,10 @@ from cvxreg.engines.active_set.kernel import layout, method
 from cvxreg.engines.active_set.polyhedral import Polyhedral
 from cvxreg.engines.quadratic import Quadratic
 from cvxreg.runtime.arrays import Array, Members, of_members, or_else
-from cvxreg.runtime.limits import Clock, require_memory
+from cvxreg.runtime.limits import KERNEL_CALL, Clock, require_memory
 
 _QUICK = 3e7  # operations that end too soon to be worth watching from another thread
 _MANY_TARGETS = 50
-_CALL = 2e5  # the effort of the Python around one call of the kernel
 
 
 class Outcome(NamedTuple):
@@ -70,7 +69,7 @@ class Subproblems:
         smooth = origin[picked], np.ascontiguousarray(gradients[:, picked]), of_members(self.smooth.scale, members)
         problem = matrix, self.curvature.is_root, *smooth, rows, offset, costs, max(map(len, fixed)) > 1, lengths, sizes
         solve = partial(method.solve, *problem, start[picked], self._clock.stop, *scratch, *outcome)
-        self._clock.spend(_CALL + 5 * matrix.size)
+        self._clock.spend(KERNEL_CALL + 5 * matrix.size)
         self._clock.run(solve, quick=(m + k) ** 2 * (m + count) < _QUICK)
         return outcome
 

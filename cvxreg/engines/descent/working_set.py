@@ -34,11 +34,10 @@ from cvxreg.engines.descent.kernel.layout import (
 )
 from cvxreg.engines.descent.kernel.method import descend
 from cvxreg.runtime.arrays import Array, aligned_empty, submatrix
-from cvxreg.runtime.limits import Clock
+from cvxreg.runtime.limits import KERNEL_CALL, Clock
 
 _NO_ROWS = np.zeros(0, np.uint32)
 _MOST_IN_GRAM = 2500  # columns whose Gram matrix costs about as much as the sweeps of one member
-_CALL = 2e5  # the effort of the Python around one call of the kernel
 _QUICK = 1e6  # entries times members that are swept too soon to be worth watching from another thread
 
 
@@ -133,14 +132,11 @@ class WorkingSet:
         unit = max(np.abs(slopes / self._lengths).max(initial=0), np.abs(reached * self._lengths).max(initial=0)) or 1.0
         self._table[PUSH], self._table[PULL] = self._lengths / unit, self._lengths * unit
         own = (self._matrix, self.columns, self._table, self._blocks, self._grams, self._all.costs, self._all.radii)
-        effort = (
-            (self.entries * (1 if len(self._matrix[1]) else 0.1) + 20 * len(self.columns) + 100)
-            * (1 + len(members))
-            / 2
-        )
+        of_sweep = self.entries * (1 if len(self._matrix[1]) else 0.1) + 20 * len(self.columns) + 100
+        effort = of_sweep * (1 + len(members)) / 2  # for each sweep of the slowest member; the others take about half
         sweeps = min(sweeps, max(int(clock.effort / effort), 0) + 1)
         solve = partial(descend, *own, members, slopes, reached, goals, sweeps, clock.stop, self._scratch)
         taken = clock.run(solve, quick=self.entries * len(members) < _QUICK)
-        clock.spend(_CALL + taken * effort)
+        clock.spend(KERNEL_CALL + taken * effort)
         points[-len(members) :, self.columns] = reached[-len(members) :]
         return taken

@@ -26,9 +26,8 @@ def _exactly_on(saddle: Saddle, point: Array, tight: Array) -> Array:
     held = np.flatnonzero(tight & (counts == 2))
     held = held[(of.columns[first[held] + 1] >= saddle.problem.data.m) & (of.values[first[held]] != 0)]
     own, level = first[held], first[held] + 1
-    levels[run[of.columns[own]]] = (centre[held] - of.values[level] * levels[run[of.columns[level]]]) / of.values[
-        own
-    ] + 0.0
+    pulled = of.values[level] * levels[run[of.columns[level]]]
+    levels[run[of.columns[own]]] = (centre[held] - pulled) / of.values[own] + 0.0
     return levels[run]
 
 
@@ -44,10 +43,10 @@ def _with_unseen_at_zero(problem: Problem, point: Array) -> Array:
         both = np.array([point, point])
         both[1, columns] = np.clip(0.0, *problem.box)[0, columns]
         penalty, spent, errors = problem.penalty(both), problem.spent(both), problem.rows.errors(both)
-        kept = (spent[1] <= np.maximum(spent[0], problem.limits[0])).all() and (
-            errors[1] <= np.maximum(errors[0], 1e-14)
-        ).all()
-        point = both[int(kept and penalty[1] <= penalty[0] * (1 + 1e-15))]
+        within_budgets = (spent[1] <= np.maximum(spent[0], problem.limits[0])).all()
+        within_rows = (errors[1] <= np.maximum(errors[0], 1e-14)).all()
+        if within_budgets and within_rows and penalty[1] <= penalty[0] * (1 + 1e-15):
+            point = both[1]
     return point
 
 

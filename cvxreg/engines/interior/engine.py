@@ -28,8 +28,7 @@ _DEAREST_SPARSE = 3e8  # nanoseconds for a factor; beyond this, a general sparse
 
 def expected_time(problem: Problem) -> float:
     """Of one member, in nanoseconds, if nothing is gained from the pattern of a sparse X."""
-    data, m = problem.data, problem.data.m
-    maps = [problem.rows.map, *(term.map for term in problem.terms if not term.folded)]
+    data, m, maps = problem.data, problem.data.m, problem.coupling_maps
     long = sum(len(of) for of in maps if len(of.values) > 30 * len(of))
     n, varying = data.n + long, long + (0 if problem.loss.quadratic or data.sparse else data.n)
     by_columns = m * m * (3 + varying / 40 + m / 80) + 8 * varying * m

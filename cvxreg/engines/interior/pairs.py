@@ -28,12 +28,12 @@ class Pairs:
         self.edges = budgets + len(highs) + len(lows) + np.append(starts + np.arange(len(sizes)), len(cones))
         self.row = np.concatenate([np.full(budgets, stack.count), highs, lows, cones])
         self.sign = np.repeat([0.0, 1.0, -1.0, 1.0], [budgets, len(highs), len(lows), len(cones)])
-        heads, self.leaders = self.edges[:-1], members[starts]
+        heads, leaders = self.edges[:-1], members[starts]
         self.sign[heads] = 0
         ends = np.concatenate([np.ones(budgets), high[highs], -low[lows], np.zeros(len(cones))])
-        ends[heads] = saddle.high[self.leaders]
+        ends[heads] = saddle.high[leaders]
         self.owner = np.append(saddle.owner, 0)[self.row]
-        self.owner[:budgets], self.owner[heads] = np.arange(1, budgets + 1), saddle.owner[self.leaders]
+        self.owner[:budgets], self.owner[heads] = np.arange(1, budgets + 1), saddle.owner[leaders]
         self._slots = self.edges, self.row, self.sign, ends * (self.owner > 0), self.owner
         self.count = max(int(self.edges[0]) + len(heads), 1)
 

@@ -17,7 +17,7 @@ def _evened(problem: Problem, reach: Array) -> Array:
     Left at its own reach it would dominate each of their rows, and so make those all but dependent.
     """
     reach = reach.copy()
-    for of in (problem.rows.map, *(term.map for term in problem.terms if not term.folded)):
+    for of in problem.coupling_maps:
         used = of.values != 0
         if used.any() and len(of.values) <= _SHORT * len(of):
             columns, sizes = of.columns[used], np.abs(of.values[used])
