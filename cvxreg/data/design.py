@@ -261,6 +261,10 @@ class Design(ABC):
     def matrix(self, rows: Array | slice = slice(None)) -> Any:
         """Rows of Z, written out. A sparse design stays sparse, and leaves `lean` still to subtract."""
 
+    def for_products(self, rows: Array | slice = slice(None)) -> Any:
+        """`matrix`, but as an array wherever it is small."""
+        return self.matrix(rows)
+
     @property
     def lean(self) -> Array:
         return np.zeros(self.m)

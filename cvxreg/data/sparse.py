@@ -11,7 +11,7 @@ from cvxreg.data.design import Setup, Sweep
 from cvxreg.data.inputs import Rows
 from cvxreg.data.stored import Stored
 from cvxreg.language.loss import Loss
-from cvxreg.runtime.arrays import BLOCK, Array, of_members
+from cvxreg.runtime.arrays import BLOCK, SMALL_MATRIX, Array, of_members
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out, spans
 
@@ -125,6 +125,13 @@ class Sparse(Stored):
 
     def matrix(self, rows: Array | slice = slice(None)) -> Any:
         return self._by_row[rows]
+
+    def for_products(self, rows: Array | slice = slice(None)) -> Any:
+        if self.n * self.m >= SMALL_MATRIX:
+            return self.matrix(rows)
+        values = self._values.toarray()[rows]
+        values[:, self._flat] = 0
+        return np.column_stack([values, np.ones((len(values), self.m - self.p))])
 
     def weighted(self, columns: Array | None, rows: slice = slice(None)) -> Array:
         chosen = slice(None) if columns is None else columns

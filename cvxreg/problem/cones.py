@@ -54,6 +54,17 @@ class Triplets(NamedTuple):
         distinct = np.array_equal(self.rows[order], np.arange(height)) and len(np.unique(self.columns)) == height
         return Triplets(*(part[order] for part in self)) if distinct else None
 
+    def times(self, x: Array, height: int) -> Array:
+        return np.bincount(self.rows, self.values * x[self.columns], height)
+
+    def adjoint(self, v: Array, width: int) -> Array:
+        return np.bincount(self.columns, self.values * v[self.rows], width)
+
+    def symmetric_times(self, x: Array) -> Array:
+        """Of the matrix whose upper triangle this is."""
+        beside = self._replace(values=self.values * (self.rows != self.columns))
+        return self.times(x, len(x)) + beside.adjoint(x, len(x))
+
     def compressed(self, height: int, width: int) -> Any:
         return sparse.csc_array((self.values, (self.rows, self.columns)), shape=(height, width))
 
@@ -72,6 +83,7 @@ class ConeForm:
     b: Array
     dims: Any
     argument: Array
+    has_squares: bool  # which stand in P, or else in cones
 
     @staticmethod
     def of(function: Callable[[Any], Any], count: int, linear: bool) -> ConeForm:
@@ -83,14 +95,12 @@ class ConeForm:
             data, _, inverse = problem.get_problem_data(cp.CLARABEL, solver_opts={"use_quad_obj": not linear})
         P, first = Triplets.of(data["P"]) if "P" in data else _NOTHING, data["param_prob"].var_id_to_col[z.id]
         constant, argument = float(inverse[-1][cp.settings.OFFSET]), first + np.arange(count)
-        return ConeForm(P.upper, data["c"], constant, Triplets.of(data["A"]), data["b"], data["dims"], argument)
+        cones = Triplets.of(data["A"]), data["b"], data["dims"]
+        return ConeForm(P.upper, data["c"], constant, *cones, argument, problem.objective.expr.has_quadratic_term())
 
     def force(self, x: Array, dual: Array, weight: float) -> Array:
         """The slope of `weight·g` that a solution stands for: that of its Lagrangian along the argument."""
-        P, A, count = self.P, self.A, len(x)
-        curved = np.bincount(P.rows, P.values * x[P.columns], count)
-        curved = curved + np.bincount(P.columns, P.values * x[P.rows] * (P.rows != P.columns), count)
-        return (weight * (curved + self.c) + np.bincount(A.columns, A.values * dual[A.rows], count))[self.argument]
+        return (weight * (self.P.symmetric_times(x) + self.c) + self.A.adjoint(dual, len(x)))[self.argument]
 
 
 class Included(NamedTuple):
@@ -154,20 +164,15 @@ class ConeProgram:
         return Included(x, unit, x[form.argument], rows, Triplets(0 * used, x[used], (weight * form.c * unit)[used]))
 
     def finished(self) -> Matrices:
-        slope, width = Triplets.added(*self._c), self._width
-        return Matrices(
-            Triplets.added(*self._P).compressed(width, width),
-            np.bincount(slope.columns, slope.values, width).astype(np.float64),
-            Triplets.added(*self._A).compressed(self._height, width),
-            np.concatenate(self._b),
-            self._cones,
-        )
+        slope = Triplets.added(*self._c)
+        c = np.bincount(slope.columns, slope.values, self._width).astype(np.float64)
+        return Matrices(Triplets.added(*self._P), c, Triplets.added(*self._A), np.concatenate(self._b), self._cones)
 
 
 class Matrices(NamedTuple):
-    P: Any  # its upper triangle
+    P: Triplets  # its upper triangle
     c: Array
-    A: Any
+    A: Triplets
     b: Array
     cones: list[Any]
 
@@ -176,8 +181,9 @@ class Matrices(NamedTuple):
         settings = clarabel.DefaultSettings()
         for name, value in (options | {"verbose": False}).items():
             setattr(settings, name, value)
+        P, A = self.P.compressed(len(self.c), len(self.c)), self.A.compressed(len(self.b), len(self.c))
         try:
-            found = clarabel.DefaultSolver(*self, settings).solve()
+            found = clarabel.DefaultSolver(P, self.c, A, self.b, self.cones, settings).solve()
         except BaseException as error:
             if type(error).__name__ != "PanicException":  # a failed assertion in Clarabel; the class cannot be imported
                 raise

@@ -12,7 +12,10 @@ from cvxreg.runtime.arrays import Array, Members
 
 
 class ConePoint(NamedTuple):
-    """The variables and multipliers of a custom term's `ConeForm`, whose argument is the term's over `size`."""
+    """The variables and multipliers of a custom term's `ConeForm`, whose argument is the term's over `size`.
+
+    In a budget, the form is the linear one.
+    """
 
     size: float
     x: Array

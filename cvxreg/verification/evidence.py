@@ -159,7 +159,7 @@ class Evidence:
             # The rest of the gap can be made far smaller, so the custom terms may share most of the aim.
             allowed = 0.7 * self._aim * self.reference / sum(isinstance(t.atom, Custom) for t in self.problem.terms)
             tangents = of(self.points), v, strength, of.magnitude(self.neighbourhood)
-            return custom_slack(atom, *tangents, negligible, allowed, solution.cone_points.get(position))
+            return custom_slack(term, *tangents, negligible, allowed, solution.cone_points.get(position))
         return np.maximum(atom.slack(of(self.points), v, strength), 0)
 
     @cached_property

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from cvxreg.problem.atoms import Custom
+from cvxreg.problem.atoms import Atom
 from cvxreg.problem.cones import ConeProgram, Triplets
+from cvxreg.problem.problem import Term
 from cvxreg.problem.solution import ConePoint
 from cvxreg.runtime.arrays import Array
 
@@ -22,7 +23,7 @@ _UNSCALED = {"equilibrate_enable": False, "static_regularization_constant": 1e-1
 
 
 def custom_slack(
-    atom: Custom,
+    term: Term,
     z: Array,
     v: Array,
     strength: Array,
@@ -35,11 +36,14 @@ def custom_slack(
 
     A point that the engine has `offered` is checked like any other, and may save solving for one.
     """
+    atom, linear = term.atom, term.budget is not None
     slack, values = np.zeros(len(z)), atom.value(z)
     for k in np.flatnonzero((strength > 0) & np.isfinite(values)):
         tangent = z[k], values[k], v[k] / strength[k], reach[k % len(reach)]
         accuracy, enough = negligible[k] / strength[k], allowed[k] / strength[k]
-        bound = np.inf if offered is None else _Tangent(atom, *tangent, offered.size).slack_from(offered, accuracy)
+        bound = values[k] + np.abs(tangent[2]) @ tangent[3] if atom.never_negative else np.inf  # as in an idle budget
+        if offered is not None and not bound <= accuracy:
+            bound = min(bound, _Tangent(atom, *tangent, offered.size, linear).slack_from(offered, accuracy))
         if not bound <= enough:
             bound = min(bound, _Tangent(atom, *tangent).slack(accuracy, enough))
         slack[k] = strength[k] * bound
@@ -49,10 +53,12 @@ def custom_slack(
 class _Tangent:
     """The program for `min(g(z') − slope·(z' − z))` over the box, in which g's argument is `z'/size`."""
 
-    def __init__(self, atom: Custom, z: Array, value: float, slope: Array, reach: Array, size: float = 0.0) -> None:
+    def __init__(
+        self, atom: Atom, z: Array, value: float, slope: Array, reach: Array, size: float = 0.0, linear: bool = False
+    ) -> None:
         size = (size or float(np.abs(z).max() or reach.max())) if atom.power else 1.0  # a homogeneous term is near 1
         self._value, self._unit = value, float(np.abs(slope) @ reach) or abs(value) or 1.0
-        self._form, self._weight, program = atom.cone_form(len(z)), size**atom.power / self._unit, ConeProgram()
+        self._form, self._weight, program = atom.cone_form(len(z), linear), size**atom.power / self._unit, ConeProgram()
         self._term, self._step = term, step = program.include(self._form, self._weight), program.variables(len(z))
         program.add_slope(Triplets.added(term.slope, Triplets.picking(step, -slope * reach / self._unit)))
         ties = Triplets.added(Triplets.picking(term.argument, 1.0), Triplets.picking(step, -reach / size))
@@ -93,8 +99,8 @@ class _Tangent:
     def _missed(self, x: Array, dual: Array) -> tuple[Array, Array]:
         """`P·x`, and what the dual equations miss by."""
         P, c, A, _, _ = self._matrices
-        curved = P @ x + x @ P - P.diagonal() * x if P.nnz else 0 * x
-        return curved, curved + c + dual @ A
+        curved = P.symmetric_times(x)
+        return curved, curved + c + A.adjoint(dual, len(x))
 
     def _checked(self, x: Array, dual: Array, doubt: Array) -> float:
         """The slack that these multipliers prove. What the dual equations miss by is charged at `2|x| + doubt`."""

@@ -76,7 +76,7 @@ class ScaledStatement:
                 writer.add_squares(matrix / root, -target / root)
             return
         counted = np.flatnonzero(data.row_weights)
-        weights, rows, response = data.row_weights[counted], data.matrix(counted), data.response[0, counted]
+        weights, rows, response = data.row_weights[counted], data.for_products(counted), data.response[0, counted]
         if loss.quadratic:
             shares = np.sqrt(weights) / root
             writer.add_squares(rows * scales.reach * shares[:, None], -response * shares)
@@ -134,7 +134,11 @@ class ScaledStatement:
             if isinstance(term.atom, Custom) and (found := self._writer.cone_point(term.atom)):
                 solution.cone_points[position] = ConePoint(unit if term.atom.power else 1.0, *found)
         for budget, (read, unit) in self._budgets.items():
-            solution.prices[0, budget] = read().sum() * total / unit
+            solution.prices[0, budget] = (price := read().sum()) * total / unit
+            # An interior point leaves a trace of a price on a budget that is far from spent.
+            if price < 1e-8 and problem.limits[0, budget] - problem.spent(point[None])[0, budget] > 1e-3 * unit:
+                solution.prices[0, budget] = 0
+                forces |= {i: 0 * forces[i] for i, term in enumerate(problem.terms) if term.budget == budget}
         if len(problem.bounds):
             forces["box"] = np.bincount(problem.bounds.map.columns, self._bounds(), problem.data.m)
         solution.rows[0] = self._rows()

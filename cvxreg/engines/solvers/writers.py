@@ -164,8 +164,7 @@ class FromParts(Writer):
             self._program.add_slope(included.slope)
         else:
             self._spending[budget].append((included.slope, weight * form.constant))
-        if form is atom.cone_form(len(offset)):  # the certificate can check the multipliers of this form only
-            self._terms[id(atom)] = included, weight, budget
+        self._terms[id(atom)] = included, weight, budget
 
         def force() -> Array:
             return stretch * form.force(*self._part_of_solution(included), weight * self._price(budget))
@@ -198,8 +197,6 @@ class FromParts(Writer):
         return status, self._x[: self._count] if found else None
 
     def cone_point(self, atom: Atom) -> tuple[Array, Array] | None:
-        if id(atom) not in self._terms:
-            return None
         included, weight, budget = self._terms[id(atom)]
         x, dual = self._part_of_solution(included)
         return x, dual / (weight * self._price(budget))

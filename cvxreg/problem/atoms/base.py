@@ -18,7 +18,7 @@ _MOST_SHARED = 5000  # entries; beyond them, compiling is a small part of a solv
 
 
 @lru_cache(maxsize=16)
-def _shared_forms(*key: Hashable) -> dict[tuple[int, bool], ConeForm]:
+def shared_facts(*key: Hashable) -> dict[Hashable, Any]:
     """One table for each recent key, which its callers fill. A loop over small fits then compiles an atom once."""
     return {}
 
@@ -62,19 +62,22 @@ class Atom:
         return None
 
     @cached_property
-    def _own_forms(self) -> dict[tuple[int, bool], ConeForm]:
+    def _own_facts(self) -> dict[Hashable, Any]:
         return {}
+
+    def _facts(self, count: int) -> dict[Hashable, Any]:
+        shared = count <= _MOST_SHARED and self.structure is not None
+        return shared_facts(type(self).__name__, self.structure, count) if shared else self._own_facts
 
     def cone_form(self, count: int, linear: bool = False) -> ConeForm:
         """`cvxpy`, compiled once; see `ConeForm.of`."""
         from cvxreg.problem.cones import ConeForm
 
-        shared = count <= _MOST_SHARED and self.structure is not None
-        forms = _shared_forms(type(self).__name__, self.structure, count) if shared else self._own_forms
-        key = count, linear and len(self.cone_form(count).P.values) > 0  # a form with no P is linear already
-        if key not in forms:
-            forms[key] = ConeForm.of(self.cvxpy, *key)
-        return forms[key]
+        if (count, linear) not in (facts := self._facts(count)):
+            facts[count, linear] = form = ConeForm.of(self.cvxpy, count, linear)
+            if not form.has_squares:
+                facts[count, not linear] = form
+        return facts[count, linear]
 
     def admissible(self, v: Array, strength: Array) -> Array:
         """For the certificate: `v`, scaled back until it is a slope that `strength·g` has somewhere."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -29,11 +29,14 @@ class Custom(Atom):
     def __init__(self, function: Callable[[Any], Any], count: int) -> None:
         import cvxpy as cp
 
+        from cvxreg.problem.atoms.fingerprint import fingerprint
+
         self._function, self._argument = function, cp.Variable(count)
         try:
             self._result = function(self._argument)
         except Exception as error:
             raise ModelError(f"The custom function fails on a CVXPY vector of {count} entries: {error}") from error
+        self._fingerprint = fingerprint(self._result, self._argument)  # before CVXPY notes anything on it
         check_convex(self._result, self._argument)
         self.never_negative = bool(self._result.is_nonneg())
         try:
@@ -41,8 +44,17 @@ class Custom(Atom):
         except TypeError:  # CVXPY's indicator has none
             raise ModelError("A custom function cannot use indicator. Give those rules as constraints.") from None
 
+    @property
+    def structure(self) -> Hashable:
+        return self._fingerprint
+
     @cached_property
     def power(self) -> float:
+        if "power" not in (facts := self._facts(self._argument.size)):
+            facts["power"] = self._measured_power()
+        return facts["power"]
+
+    def _measured_power(self) -> float:
         """The d with `fn(c·z) = c^d·fn(z)`, if that holds at random points over 24 decades of c; else 0."""
         generator, factors = np.random.default_rng(0), 10.0 ** np.array([1, -12, -4, 4, 12])
         points = generator.standard_normal((len(factors), self._argument.size))
