@@ -78,10 +78,18 @@ class _Tangent:
         tight = [(_TIGHTEST, others, 0 * self._across) for others in ({}, _UNSCALED, _QUICK)]
         for tol, others, doubt in [(loosest, _QUICK, self._across), *tight]:
             settings = {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "max_iter": 100} | others
-            best = min(best, self._checked(*self._matrices.solve(settings)[1:], doubt))
-            if best <= max(goal * self._unit, enough):
+            _, x, dual = self._matrices.solve(settings)
+            best = min(best, self._checked(x, dual, doubt))
+            if best <= max(goal * self._unit, enough) or 2 * enough < best <= 1.1 * self._shown_by(x):
                 break
         return best
+
+    def _shown_by(self, x: Array) -> float:
+        """The slack that a solver's point attains. No further solve can bring the bound below it."""
+        P, c, *_ = self._matrices
+        return self._value - self._unit * float(
+            x @ P.symmetric_times(x) / 2 + c @ x + self._weight * self._form.constant
+        )
 
     def slack_from(self, offered: ConePoint, negligible: float) -> float:
         """The ties, and then the box, take whatever force the offered multipliers leave on the argument.

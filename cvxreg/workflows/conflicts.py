@@ -10,8 +10,8 @@ import numpy as np
 from cvxreg.errors import InfeasibleError
 from cvxreg.problem.problem import Limits, Problem
 from cvxreg.results.display import some
-from cvxreg.workflows.feasibility import contradictory
-from cvxreg.workflows.solving import feasible
+from cvxreg.workflows.feasibility import contradictory, least_spent
+from cvxreg.workflows.solving import feasible, least_spending
 
 _MOST_LOOSENINGS = 10
 
@@ -62,14 +62,20 @@ def threshold(holds: Callable[[float], bool], low: float = 1e-100, high: float =
     return high
 
 
+def _least_loosening(core: Problem, constraint: int) -> float:
+    """A curved budget's takes one solve. Any other is searched for, which takes some forty."""
+    for k in np.flatnonzero(core.entries.owner(core.entries.budgets) == constraint).tolist():
+        curved = any(term.budget == k and not term.atom.polyhedral for term in core.terms)
+        if curved and (short := least_spent(core, k, least_spending) - core.limits[0, k]) > 0:
+            return float(short)
+    return threshold(lambda amount: feasible(_loosened(core, constraint, amount)))
+
+
 def infeasible_error(problem: Problem, names: tuple[str, ...]) -> InfeasibleError:
     conflict = _needed(problem, [], list(range(len(names))))
     core = _only(problem, conflict)
 
-    def least_loosening(k: int) -> float:
-        return threshold(lambda amount: feasible(_loosened(core, k, amount)))
-
-    loosening = {names[k]: least_loosening(k) for k in conflict[:_MOST_LOOSENINGS]}
+    loosening = {names[k]: _least_loosening(core, k) for k in conflict[:_MOST_LOOSENINGS]}
     fixes = ", or ".join(f"{name!r} by {amount:.6g}" for name, amount in loosening.items())
     what = "cannot hold" if len(conflict) == 1 else "cannot hold together"
     if len(conflict) == 1 and contradictory(core)[0] and not np.isfinite(core.limits).any():

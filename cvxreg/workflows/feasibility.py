@@ -52,6 +52,12 @@ def _with_budgets(problem: Problem, kept: list[int], minimised: int | None = Non
     )
 
 
+def least_spent(problem: Problem, budget: int, least: Callable[[Problem], float]) -> float:
+    """Of one budget, while all the other constraints hold."""
+    others = [k for k in range(problem.budgets) if k != budget and problem.limits[0, k] < np.inf]
+    return least(_with_budgets(_without_loss(problem), others, budget))
+
+
 def _polyhedron_is_feasible(problem: Problem, clock: Clock) -> bool:
     if not active_set.not_polyhedral(problem):
         zero = np.zeros(problem.data.m)

@@ -136,7 +136,7 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
         if not examined and not options.clock.expired and (INFEASIBLE in run.notes or verdicts.violation.max() > 1e-11):
             examined = True
             for k in pending[verdicts.violation > 1e-13]:
-                infeasible[k] = not is_feasible(problem.member(k), _least_spending, options.clock)
+                infeasible[k] = not is_feasible(problem.member(k), least_spending, options.clock)
         pending = pending[~passed & ~infeasible[pending]]
         if not pending.size:
             break
@@ -156,7 +156,7 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
     return best
 
 
-def _least_spending(problem: Problem) -> float:
+def least_spending(problem: Problem) -> float:
     """A certified lower bound on a problem's optimum, or −inf."""
     options = Options(strict=False)
     try:
@@ -168,7 +168,7 @@ def _least_spending(problem: Problem) -> float:
 
 
 def feasible(problem: Problem) -> bool:
-    return is_feasible(problem, _least_spending, Clock())
+    return is_feasible(problem, least_spending, Clock())
 
 
 def _refuse_unbounded(problem: Problem, engine: Engine, hinted: bool, options: Options) -> None:

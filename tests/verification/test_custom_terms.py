@@ -84,3 +84,10 @@ def test_cone_multipliers_of_zero_do_not_excuse_ignoring_the_term(xy):
     solution, form = at(problem, cr.Model().fit(*xy).coef), problem.terms[0].atom.cone_form(6)
     solution.cone_points[0] = ConePoint(1.0, 0 * form.c, 0 * form.b)
     assert not certify(problem, solution, 1e-8).optimal(1e-8)[0]
+
+
+@pytest.mark.parametrize("function", [cp.log_sum_exp, lambda v: cp.sum_squares(cp.pos(v))], ids=["soft max", "squares"])
+def test_a_budget_that_is_far_from_spent_has_no_price(xy, function):
+    fit = cr.Model(constraints={"idle": cr.custom(function, w) <= 50}, intercept=False).fit(*xy)
+    assert fit.coef == pytest.approx(np.linalg.lstsq(*xy, rcond=None)[0], abs=1e-7)
+    assert fit.constraints["idle"].dual == 0

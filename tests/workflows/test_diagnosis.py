@@ -2,6 +2,7 @@
 
 import pickle
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,6 +39,14 @@ def test_a_conflict_with_a_cone(xy):
     with pytest.raises(cr.InfeasibleError) as caught:
         cr.Model(constraints=BYSTANDERS | {"ball": cr.norm2(w) <= 1, "total": w.sum() >= 3}).fit(*xy)
     assert caught.value.loosening == pytest.approx({"ball": 3 / 6**0.5 - 1, "total": 3 - 6**0.5}, rel=1e-5)
+
+
+def test_a_conflict_between_two_balls(xy):
+    """Their centres are √6 apart."""
+    balls = {"near": cr.norm2(w) <= 1, "far": cr.custom(cp.sum_squares, w - 1) <= 0.25}
+    with pytest.raises(cr.InfeasibleError) as caught:
+        cr.Model(constraints=BYSTANDERS | balls).fit(*xy)
+    assert caught.value.loosening == pytest.approx({"near": 6**0.5 - 1.5, "far": (6**0.5 - 1) ** 2 - 0.25}, rel=1e-6)
 
 
 def test_limits_that_meet_only_to_rounding_are_feasible():
