@@ -25,11 +25,11 @@ class Block:
     __array_ufunc__ = None  # so that `vectors @ block` comes here
 
     def __init__(self, values: Array, centre: Array | None) -> None:
-        self.shape, self._by_column = values.shape, is_column_major(values)
-        lines = values.T if self._by_column else values
+        self.shape, self.by_column = values.shape, is_column_major(values)
+        lines = values.T if self.by_column else values
         if not Block.reads(values):
             lines = np.array(lines, dtype=np.float64, order="C")
-        self._values, self._centre = lines.T if self._by_column else lines, centre
+        self._values, self._centre = lines.T if self.by_column else lines, centre
         self.as_it_is = self._values if centre is None and lines.dtype == np.float64 else None
 
     @staticmethod
@@ -40,26 +40,27 @@ class Block:
 
     @cached_property
     def _memory(self) -> tuple[Array, int]:
-        lines = self._values.T if self._by_column else self._values
+        lines = self._values.T if self.by_column else self._values
         lead = lines.strides[0] // lines.itemsize
         return as_strided(lines, ((len(lines) - 1) * lead + lines.shape[1],), (lines.itemsize,), writeable=False), lead
 
     def _oriented(self, of_rows: Any, of_columns: Any) -> tuple[Any, Any]:
         """What belongs to the lines, then what belongs to their entries."""
-        return (of_columns, of_rows) if self._by_column else (of_rows, of_columns)
+        return (of_columns, of_rows) if self.by_column else (of_rows, of_columns)
 
     def _centres(self, rows: int, columns: Array | None = None) -> tuple[Array, Array]:
         centre = np.zeros(self.shape[1]) if self._centre is None else self._centre
         return self._oriented(np.zeros(rows), centre if columns is None else centre[columns])
 
     @cached_property
-    def _lines(self) -> tuple[Any, ...]:
+    def lines(self) -> tuple[Any, ...]:
+        """The first arguments of the kernels."""
         return *self._memory, *self._centres(self.shape[0])
 
     def _by_kernel(self, vector: Array, along_lines: bool, length: int) -> Array:
         result = np.zeros(length)
         multiply = kernels.dot_lines if along_lines else kernels.add_lines
-        multiply(*self._lines, for_kernel(vector), result)
+        multiply(*self.lines, for_kernel(vector), result)
         return result[None]
 
     def _pieces(self) -> list[slice]:
@@ -74,24 +75,24 @@ class Block:
         """As `runtime.arrays.times`. Unused columns are skipped where gathering the rest pays."""
         if self.shape[1] >= 1000:
             used = np.flatnonzero(coef.any(axis=0))
-            if used.size * (3 if self._by_column else 16) < self.shape[1] * min(len(coef), 2 if self._by_column else 8):
+            if used.size * (3 if self.by_column else 16) < self.shape[1] * min(len(coef), 2 if self.by_column else 8):
                 few = self.written_out(used, np.ones(self.shape[0]), np.ones(len(used)), np.float64)
                 return times(few, coef.take(used, axis=1), by_column)
         if len(coef) == 1:
-            return self._by_kernel(coef[0], not self._by_column, self.shape[0])
+            return self._by_kernel(coef[0], not self.by_column, self.shape[0])
         first, *rest = shared_out(lambda part: times(self._piece(part), coef[:, part], by_column), self._pieces())
         return sum(rest, first)
 
     def __rmatmul__(self, vectors: Array) -> Array:
         if len(vectors) == 1:
-            return self._by_kernel(vectors[0], self._by_column, self.shape[1])
+            return self._by_kernel(vectors[0], self.by_column, self.shape[1])
         result = np.empty((len(vectors), self.shape[1]))
         shared_out(lambda part: np.matmul(vectors, self._piece(part), out=result[:, part]), self._pieces())
         return result
 
     def swept(self, coef: Array, constant: Any, targets: Array, weights: Array | None, loss: Loss) -> tuple[Array, ...]:
         """For row-major rows and one point: the weighted sums of the loss, its slope², slope × row, and slope."""
-        memory, lead, _, centre = self._lines
+        memory, lead, _, centre = self.lines
         vectors = for_kernel(coef[0]), for_kernel(targets), _NO_WEIGHTS if weights is None else for_kernel(weights)
         shape, products = np.append(constant, (loss.low, loss.high, loss.width)), np.zeros((1, self.shape[1]))
         value, square, total = kernels.sweep_lines(memory, lead, centre, *vectors, shape, products[0])
@@ -100,7 +101,7 @@ class Block:
     def sums(self, weights: Array, response: Array) -> Array:
         """Each column's `Σ s·x`, `Σ s·x·y` and `Σ s·x²`."""
         sums = np.zeros((3, self.shape[1]))
-        kernels.column_sums(*self._lines, self._by_column, weights, for_kernel(response), sums)
+        kernels.column_sums(*self.lines, self.by_column, weights, for_kernel(response), sums)
         return sums
 
     def written_out(
@@ -118,4 +119,4 @@ class Block:
             kernels.write_lines(
                 *self._memory, length, *picks, *self._centres(len(row_scales), columns), *scales, result
             )
-        return result.T if self._by_column else result
+        return result.T if self.by_column else result

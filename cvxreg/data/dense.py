@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from cvxreg.data.design import Setup
+from cvxreg.data.design import Setup, Sweep
 from cvxreg.data.inputs import Rows
 from cvxreg.data.rough_gram import ERROR, RoughGram, exceeds
 from cvxreg.data.stored import Stored
 from cvxreg.data.turned_columns import TurnedColumns
+from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, Array, is_column_major, places_in
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import even_spans, shared_out, spans, summed
@@ -28,10 +29,12 @@ _FEW = 64  # columns whose Gram matrix costs less than a second look at them, ho
 _LARGEST_COPY = 2**27  # numbers
 _ONE_THREAD = 3 * 2**19  # numbers that one thread reads sooner than two can share them
 _MOST_SUMMED = 2**15  # rows that are added up one after another, which bounds the rounding
+_MANY_TARGETS, _MOST_TILED = 16, 128  # the least targets and the most columns for `many_targets`
 _CLOSE = 16  # a mean² within this many variances costs about one digit if taken out after multiplying
 
 
 class Dense(Stored):
+    _tiled = False
     _rough: RoughGram | None = None
     _turned = TurnedColumns(np.zeros(0, np.intp), np.zeros((0, 0)))
     _independent = np.zeros(0, np.intp)  # the last columns that were shown to be so
@@ -62,6 +65,27 @@ class Dense(Stored):
             self._subtract, self._rest = None, self.mean if setup.centred else None
         else:
             self._subtract = self.mean
+
+    def with_targets(self, targets: Array) -> Self:
+        other = copy.copy(self)
+        many = len(targets) >= _MANY_TARGETS and targets.size > BLOCK and min(targets.strides) > 0
+        other._tiled = many and self.m <= _MOST_TILED and self.setup.loss.quadratic
+        return Stored.with_targets(other, targets)
+
+    def _survey_targets(self) -> Array:
+        if not self._tiled:
+            return super()._survey_targets()
+        from cvxreg.data import many_targets
+
+        self.level, squares, self.pull = many_targets.survey(self)
+        return squares
+
+    def sweep(self, points: Array, *, slopes: Array | None = None, loss: Loss | None = None) -> Sweep:
+        if not (self._tiled and len(points) == len(self.level) and slopes is None and loss is None):
+            return super().sweep(points, slopes=slopes, loss=loss)
+        from cvxreg.data import many_targets
+
+        return many_targets.sweep(self, points)
 
     def _rough_centre(self) -> Array | None:
         """From a few rows: a point near the mean, exact for constant columns. None if 0 will do."""

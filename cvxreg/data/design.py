@@ -134,14 +134,21 @@ class Design(ABC):
     def _set_targets(self, targets: Array) -> None:
         self.targets = targets.astype(np.float64, copy=False)
         with np.errstate(over="ignore", invalid="ignore"):
-            self.level = self._centres() if self.setup.centred else np.zeros(len(targets))
-            self.response = self.targets - self.level[:, None] if self.setup.centred else self.targets
-            squares = self._mean_square(self.response)
+            squares = self._survey_targets()
         self.response_size = np.sqrt(squares)
         if np.count_nonzero((squares > SMALLEST**2) & (squares < LARGEST**2)) < len(squares):
             odd = ~(squares < LARGEST**2) | ((squares < SMALLEST**2) & (self.average(np.abs(self.response)) > 0))
             if odd.any():
                 raise out_of_range("y")
+
+    def _survey_targets(self) -> Array:
+        """Set `level`, and return the mean squares about it."""
+        self.level = self._centres() if self.setup.centred else np.zeros(len(self.targets))
+        return self._mean_square(self.response)
+
+    @cached_property
+    def response(self) -> Array:
+        return self.targets - self.level[:, None] if self.setup.centred else self.targets
 
     def _mean_square(self, values: Array) -> Array:
         if self.weights is None:
@@ -151,7 +158,7 @@ class Design(ABC):
     def with_targets(self, targets: Array) -> Self:
         """The same columns, and what is known of them, with other targets."""
         other = copy.copy(self)
-        for name in ("pull", "null_loss", "spread", "target_sd", "sample"):
+        for name in ("response", "pull", "null_loss", "spread", "target_sd", "sample"):
             other.__dict__.pop(name, None)
         other._set_targets(targets)
         return other

@@ -23,10 +23,10 @@ def overshoots(problem: Problem, points: Array) -> list[tuple[Array, Array, Arra
             continue
         single = limits is problem.bounds
         z = points[:, limits.map.span] if single else limits.map.linear(points)
+        if np.count_nonzero(within := (z >= limits.lower) & (z <= limits.upper)) == within.size:
+            continue
         nearest = np.minimum(np.maximum(z, limits.lower), limits.upper)
         over = np.maximum(np.abs(z - nearest), limits.lower - nearest)
-        if not np.count_nonzero(over):
-            continue
         if single:
             scale = np.where(nearest == 0, natural_size(problem, limits.map.columns), np.abs(nearest) + np.abs(z))
         else:

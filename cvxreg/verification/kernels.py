@@ -38,7 +38,8 @@ def balance(
     """
     for k in range(len(points)):
         weights, lows, highs = weight[k % len(weight)], lower[k % len(lower)], upper[k % len(upper)]
-        worst, worst_column = 0.0, -1
+        curvatures, sums, radii = curvature[k % len(curvature)], terms[k % len(terms)], radius[k % len(radius)]
+        worst, worst_column, rounding = 0.0, -1, members[k, 1]
         for j in range(points.shape[1]):
             x, wanted = points[k, j], -gradient[k, j]
             least, most = _slopes(x, weights[j], kink[j], lows[j], highs[j])
@@ -47,15 +48,15 @@ def balance(
             if len(pressure):
                 inner_least, inner_most = _slopes(x, weights[j], kink[j], -np.inf, np.inf)
                 pressure[k, j] = wanted + remains - min(max(wanted, inner_least), inner_most)
-            if remains == 0:
+            if abs(remains) <= size[j] * (rounding + worst * members[k, 0]):  # it cannot be the worst
                 continue
-            stiffness = np.sqrt(size[j] ** 2 + curvature[k % len(curvature), j])
-            scale = stiffness * members[k, 0] + terms[k % len(terms), j] + weights[j] + 1e-300
-            residual = (abs(remains) - size[j] * members[k, 1]) / scale
+            stiffness = np.sqrt(size[j] ** 2 + curvatures[j])
+            scale = stiffness * members[k, 0] + sums[j] + weights[j] + 1e-300
+            residual = (abs(remains) - size[j] * rounding) / scale
             # Complementarity: or else the coefficient is all but on a breakpoint that would take the force.
             for spot in (kink[j], lows[j], highs[j]):
                 if residual > worst and (spot - x) * remains < 0 and np.isfinite(spot):
-                    reach = min(members[k, 2] / (size[j] + 1e-150), radius[k % len(radius), j]) + abs(x)
+                    reach = min(members[k, 2] / (size[j] + 1e-150), radii[j]) + abs(x)
                     reach = reach if spot == 0 else min(reach, abs(spot) + abs(x))
                     least, most = _slopes(spot, weights[j], kink[j], lows[j], highs[j])
                     there = max(least - wanted, wanted - most, 0.0)
@@ -85,13 +86,14 @@ def price(
     """
     for k in range(len(excess)):
         own, steepest = 0.0, 0.0
-        extras = extra[k % len(extra)]
+        extras, radii = extra[k % len(extra)], radius[k % len(radius)]
+        curvatures, pulls = curvature[k % len(curvature)], pull[k % len(pull)]
         for j in range(excess.shape[1]):
             e = excess[k, j] + extras[j] + lift[k] * size[j]
             if e <= 0 or skipped[j]:
                 continue
-            alone = min(e * radius[k % len(radius), j], e * e / (2 * curvature[k % len(curvature), j]))
-            ratio = e / pull[k % len(pull), j]
+            alone = min(e * radii[j], e * e / (2 * curvatures[j]))
+            ratio = e / pulls[j]
             if ratio * level[k] < alone:
                 steepest = max(steepest, ratio)
             else:

@@ -53,7 +53,7 @@ def fit_many(model: Model, X: Any, Y: Any, sample_weight: Any, options: Options)
 
     length = 16
     if model.loss.quadratic and first.is_qp:  # long pieces save Python's time, and several keep the threads busy
-        length = max(min(_PIECE // max(data.n, 8 * data.m), max(count // 8, 500)), 16)
+        length = max(min(_PIECE // max(data.n, 8 * data.m), max(count // 8, 60_000 // data.m, 500)), 16)
     pieces = run_all(work, even_spans(count, length), "targets", options, heavy=model.loss.quadratic and first.is_qp)
     fits = to_fits(model, "targets", pieces, first, {}, rows.target_names)
     if message := failures(pieces, options, rows.target_names):
