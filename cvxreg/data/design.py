@@ -264,6 +264,10 @@ class Design(ABC):
     def factor(self, columns: Array | None = None) -> Factor:
         """A factor of `√S·Z` on some columns, or on all, as accurate as a QR."""
 
+    def quick_factor(self, columns: Array | None = None, ridge: Array | None = None) -> Factor | None:
+        """Of `Z'SZ + diag(ridge)`, where the columns' pattern gives one for far less than a dense one costs."""
+        return None
+
     @abstractmethod
     def matrix(self, rows: Array | slice = slice(None)) -> Any:
         """Rows of Z, written out. A sparse design stays sparse, and leaves `lean` still to subtract."""

@@ -46,10 +46,28 @@ class Factor:
         with blas_for_factor(len(scaled)):
             triangle, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
         smallest = 0.0 if failed else lapack.dpocon(triangle, 1.0)[0]  # about the least eigenvalue
-        if smallest < max(least_rcond, 16 * float((noise / size).max()) ** 2):
+        if smallest < _least_eigenvalue(noise / size, least_rcond):
             return None
         triangle *= size
         return Factor(triangle, basic, dependent, links, float(np.sqrt(smallest)))
+
+    @staticmethod
+    def by_pivots(gram: Array, size: Array) -> Factor:
+        """By pivoted Cholesky, with each column in units of its `size`. The links are yet to be `confirmed`."""
+        size = or_else(size, 1.0)
+        scaled = gram * (1 / size)
+        scaled *= 1 / size[:, None]
+        with blas_for_factor(len(scaled)):
+            upper, order, rank, _ = lapack.dpstrf(scaled.T, tol=_GRAM_RCOND, overwrite_a=True)
+        rank = rank if upper[0, 0] ** 2 > _GRAM_RCOND else 0  # LAPACK takes any first pivot
+        basic, dependent, triangle = order[:rank] - 1, order[rank:] - 1, np.tril(upper[:rank, :rank].T).T
+        links = triangular_solve(triangle, upper[:rank, rank:]) * size[dependent] / size[basic, None]
+        rcond = float(np.sqrt(lapack.dpocon(triangle, 1.0)[0])) if rank else 1.0
+        return Factor(triangle * size[basic], basic, dependent, links, rcond)
+
+    def keeps_digits(self, noise: Array) -> bool:
+        """Whether `of_gram` would take the basic columns, given their noise relative to their size."""
+        return self.rcond**2 >= _least_eigenvalue(noise, _GRAM_RCOND)
 
     @staticmethod
     def of_rows(matrix: Array, noise: Array) -> Factor:
@@ -67,36 +85,48 @@ class Factor:
         rcond = float(np.sqrt(lapack.dpocon(unit, 1.0)[0])) if rank else 1.0
         return Factor(triangle * noise[basic], basic, dependent, links, rcond)
 
+    @property
+    def width(self) -> int:
+        return self.basic.size + self.dependent.size
+
+    @property
+    def _basic_root(self) -> Array:
+        return self.triangle
+
     @cached_property
     def root(self) -> Array:
         """A rank × columns matrix with the same Gram matrix, in the columns' own order."""
-        root = np.empty((self.basic.size, self.basic.size + self.dependent.size))
-        root[:, self.basic] = self.triangle
-        root[:, self.dependent] = self.triangle @ self.links
+        root = np.empty((self.basic.size, self.width))
+        root[:, self.basic] = square = self._basic_root
+        root[:, self.dependent] = square @ self.links
         return root
 
     @property
     def null_space(self) -> Array:
         """A basis of the directions that the columns do not see, as columns × dependents."""
-        basis = np.zeros((self.basic.size + self.dependent.size, self.dependent.size))
+        basis = np.zeros((self.width, self.dependent.size))
         basis[self.dependent], basis[self.basic] = np.eye(self.dependent.size), -self.links
         return basis
 
     def whiten(self, vectors: Array) -> Array:
         """`c` with `root'·c = v` on the basic columns, for each row `v`; then `‖c‖² = v'(M'M)⁺v`."""
-        return _solve(self.triangle, vectors[:, self.basic].T, transposed=True).T
+        return triangular_solve(self.triangle, vectors[:, self.basic].T, transposed=True).T
 
     def unwhiten(self, whitened: Array) -> Array:
         """`x` with `root·x = c` and zeros on the dependent columns, for each row `c`."""
-        result = np.zeros((len(whitened), self.basic.size + self.dependent.size))
-        result[:, self.basic] = _solve(self.triangle, whitened.T).T
+        result = np.zeros((len(whitened), self.width))
+        result[:, self.basic] = triangular_solve(self.triangle, whitened.T).T
         return result
 
     def solve(self, vectors: Array) -> Array:
         return self.unwhiten(self.whiten(vectors))
 
 
-def _solve(triangle: Array, right: Array, *, transposed: bool = False) -> Array:
+def _least_eigenvalue(noise: Array, least_rcond: float) -> float:
+    return max(least_rcond, 16 * float(noise.max(initial=0.0)) ** 2)
+
+
+def triangular_solve(triangle: Array, right: Array, *, transposed: bool = False) -> Array:
     return lapack.dtrtrs(triangle, right, trans=int(transposed))[0] if right.size else right.copy()
 
 
@@ -106,7 +136,7 @@ def _clean_links(triangle: Array, right: Array) -> Array:
     A stray 1e-16 would otherwise tie a column of size 1e-6 to a copied one of size 1e9, and dominate
     the least-norm answer in raw units.
     """
-    links = _solve(triangle, right)
+    links = triangular_solve(triangle, right)
     if not links.size:
         return links
     noise = np.sqrt(1 + (links**2).sum(axis=0))

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cvxreg.data.dependence import confirmed
 from cvxreg.data.design import Setup, Sweep
+from cvxreg.data.factor import Factor
 from cvxreg.data.inputs import Rows
+from cvxreg.data.sparse_gram import sparse_gram
 from cvxreg.data.stored import Stored
 from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, SMALL_MATRIX, Array, of_members
 from cvxreg.runtime.caching import cached_property
-from cvxreg.runtime.threads import even_spans, shared_out, spans
+from cvxreg.runtime.threads import even_spans, shared_out
 
-_NEARLY_DENSE = 0.15  # with more of their entries filled, columns multiply faster written out
+_FEW = 300  # columns, whose dense factor costs about as much as setting up any other
 
 
 def _for_products(values: Any) -> Any:
@@ -139,20 +142,23 @@ class Sparse(Stored):
         return (block.toarray() - self.lean[chosen]) * np.sqrt(self.row_weights[rows, None])
 
     def _gram_of(self, columns: Array | None) -> Array:
-        chosen = slice(None) if columns is None else columns
-        block, lean, weights = self._compressed(columns), self.lean[chosen], self.row_weights
-        if block.nnz > _NEARLY_DENSE * self.n * block.shape[1]:
-            blocks, gram = spans(self.n, max(16 * BLOCK // block.shape[1], 1000)), np.zeros((block.shape[1],) * 2)
-            block = block.tocsr() if len(blocks) > 1 else block
-            for rows in blocks:
-                part = (block[rows].toarray() - lean) * np.sqrt(weights[rows, None])
-                gram += part.T @ part
-            return gram
-        from cvxreg.data.sparse_kernel import add_lower_gram
+        lean = self.lean if columns is None else self.lean[columns]
+        return sparse_gram(self._compressed(columns), self.row_weights, lean)
 
-        rows, lower = block.tocsr(), np.zeros((width := block.shape[1], width))
-        add_lower_gram(rows.indptr, rows.indices, rows.data, weights, np.arange(width) * width, lower.ravel())
-        lower[np.diag_indices(width)] /= 2
-        if lean.any():
-            lower -= np.outer(block.T @ weights - weights.sum() / 2 * lean, lean)
-        return lower + lower.T
+    def quick_factor(self, columns: Array | None = None, ridge: Array | None = None) -> Factor | None:
+        columns = np.arange(self.m) if columns is None else columns
+        ridge = np.zeros(len(columns)) if ridge is None else ridge
+        if (known := self._quick) is None or known[0] != (columns.tobytes(), ridge.tobytes()):
+            known = self._quick = (columns.tobytes(), ridge.tobytes()), self._absorbing(columns, ridge)
+        return known[1]
+
+    def _absorbing(self, columns: Array, ridge: Array) -> Factor | None:
+        from cvxreg.data.absorbed import absorbed_factor
+
+        size, lean = np.sqrt(self.size[columns] ** 2 + ridge), self.lean[columns]
+        if not _FEW < np.count_nonzero(size) <= self.n + np.count_nonzero(ridge):
+            return None
+        if lean.any() and columns[-1] != self.p:
+            return None
+        factor = absorbed_factor(self._compressed(columns), self.row_weights, lean, size, ridge)
+        return factor and confirmed(factor, self, columns, ridge)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from cvxreg.data.columns import Columns
+from cvxreg.data.dependence import confirmed
 from cvxreg.data.design import LARGEST, SMALLEST, Design, Setup, Sweep, out_of_range, row_curvature
 from cvxreg.data.exact import exact_sum
 from cvxreg.data.factor import Factor, triangle_of
@@ -22,6 +23,8 @@ from cvxreg.language.loss import Loss
 from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix, times
 from cvxreg.runtime.limits import require_memory
 from cvxreg.runtime.threads import shared_out, spans, summed, tasks_of
+
+_QR_IS_QUICK = 1e7  # rows × columns²
 
 
 class Stored(Design):
@@ -34,6 +37,7 @@ class Stored(Design):
     _part: tuple[Array, Array] | None = None  # some columns, and their Gram matrix
     _of_rows: tuple[Array, Array] | None = None  # some scales, and their `row_gram`
     _factor: Factor | None = None
+    _quick: tuple[object, Factor | None] | None = None  # what `quick_factor` was last asked, and its answer
     _kept = KeptSweeps()
 
     def __init__(self, rows: Rows, setup: Setup) -> None:
@@ -271,10 +275,18 @@ class Stored(Design):
 
     def _factor_of(self, columns: Array | None) -> Factor:
         noise = self.noise if columns is None else self.noise[columns]
-        if len(noise) <= self.n and (factor := Factor.of_gram(self.gram(columns), noise)):
+        if factor := self.quick_factor(columns) or (self._from_gram(columns) if len(noise) <= self.n else None):
             return factor
         require_memory(4 * min(self.n, len(noise)) * len(noise), "A factor of X", "Use fewer columns, or a penalty.")
         return Factor.of_rows(self.triangle(lambda rows: self.weighted(columns, rows), len(noise)), noise)
+
+    def _from_gram(self, columns: Array | None) -> Factor | None:
+        gram, columns = self.gram(columns), np.arange(self.m) if columns is None else columns
+        if (factor := Factor.of_gram(gram, self.noise[columns])) or self.n * len(columns) ** 2 < _QR_IS_QUICK:
+            return factor
+        factor = Factor.by_pivots(gram, self.size[columns])
+        few = self.sparse or 3 * np.count_nonzero(self.size[columns[factor.dependent]]) * self.m < len(columns) ** 2
+        return confirmed(factor, self, columns, np.zeros(len(columns))) if few else None
 
     def triangle(self, block: Callable[[slice], Array], width: int) -> Array:
         """The R of a QR of all blocks of rows; the rows themselves if they are no more than the columns."""
@@ -288,7 +300,7 @@ class Stored(Design):
         # Under full damping every row counts: then the model lies above the loss, and any step descends.
         thinning = 17 if damping < 1 and self.n > 400 * self.m and not self.sparse else 1
         other.weights = self.weigh(row_curvature(loss, residual, damping, thinning))
-        other._gram = other._part = other._of_rows = other._factor = None
+        other._gram = other._part = other._of_rows = other._factor = other._quick = None
         for name in ("sample", "_rough", "_turned", "_independent"):
             other.__dict__.pop(name, None)
         return other

@@ -12,7 +12,7 @@ from cvxreg.data.normal_equations import NormalEquations
 from cvxreg.data.sparse import Sparse
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
-from cvxreg.engines.quadratic import Quadratic, ridge_gradient, ridge_rows, with_ridge_multipliers
+from cvxreg.engines.quadratic import Quadratic, coupled_ridges, ridge_gradient, ridge_rows, with_ridge_multipliers
 from cvxreg.engines.shifted_systems import by_shifts, is_wide, ridge_profile
 from cvxreg.engines.smoothing import by_band
 from cvxreg.problem.problem import Problem
@@ -23,6 +23,7 @@ from cvxreg.runtime.threads import blas_for_factor
 
 _MOST_DENSE = 3000  # columns of sparse data that are still solved by a dense factor
 _MOST_STEPS = 20_000
+_FEW_TIED = 200
 
 
 def _declines(problem: Problem) -> str | None:
@@ -54,10 +55,21 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
         return resting(problem, None)  # ill-conditioned: the next engine's job
     if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
         return one_by_one(solve)(problem, start, run)
-    if (points := _by_iteration(problem, costs, run, large_sparse)) is None:
-        run.clock.spend(0 if large_sparse else data.m**2 * (10 + data.m / 60))
-        points = _by_sparse_factor(problem, costs) if large_sparse else _by_factor(problem, costs)
-    return with_ridge_multipliers(problem, points + 0.0)
+    return with_ridge_multipliers(problem, _minimisers(problem, costs, run, large_sparse) + 0.0)
+
+
+def _minimisers(problem: Problem, costs: Separable, run: Run, large_sparse: bool) -> Array:
+    """Under a ridge on every coefficient, iteration comes first, since its certificate needs no factor."""
+    data, ridged = problem.data, bool(costs.ridge[0, : problem.data.p].all())
+    if ridged and (points := _by_iteration(problem, costs, run, large_sparse)) is not None:
+        return points
+    if not coupled_ridges(problem) and (factor := data.quick_factor(None, costs.ridge[0])):
+        return _by_factor(problem, factor)
+    if large_sparse:
+        points = None if ridged else _by_iteration(problem, costs, run, True)
+        return _by_sparse_factor(problem, costs) if points is None else points
+    run.clock.spend(data.m**2 * (10 + data.m / 60))
+    return _by_factor(problem, _factor(problem, costs))
 
 
 def _factor(problem: Problem, costs: Separable) -> Factor:
@@ -74,9 +86,9 @@ def _factor(problem: Problem, costs: Separable) -> Factor:
     return Factor.of_rows(np.vstack(rows), noise)
 
 
-def _by_factor(problem: Problem, costs: Separable) -> Array:
+def _by_factor(problem: Problem, factor: Factor) -> Array:
     """Solve, then refine on the real residual as far as the rounding bound calls for."""
-    data, factor, penalty = problem.data, _factor(problem, costs), partial(ridge_gradient, problem)
+    data, penalty = problem.data, partial(ridge_gradient, problem)
     points = factor.solve(data.pull - penalty(np.zeros((1, data.m))))
     sizes = np.abs(points * data.size)
     # A solve from X'y errs by eps·|y|/rcond². Refinement leaves eps·(|r|/rcond² + |y|/rcond).
@@ -102,6 +114,12 @@ def _least_norm(factor: Factor, points: Array) -> Array:
     """The least `‖w‖₂` with `w[basic] + links·w[dependent]` unchanged, in raw units."""
     tied = np.flatnonzero(factor.links.any(axis=1))
     links, basic = factor.links[tied], factor.basic[tied]
+    if len(tied) > max(_FEW_TIED, 2 * links.shape[1]):  # the narrow QR, of the null space
+        columns, null = np.append(basic, factor.dependent), np.vstack([-links, np.eye(links.shape[1])])
+        q, r = linalg.qr(null, mode="economic", check_finite=False)
+        for _ in range(2):
+            points[:, columns] -= (null @ linalg.solve_triangular(r, (points[:, columns] @ q).T, check_finite=False)).T
+        return points
     rows = np.vstack([np.eye(len(tied)), links.T])
     order = np.argsort(-np.abs(rows).max(axis=1))  # with the rows sorted, a pivoted QR is accurate row by row
     with blas_for_factor(len(tied)):

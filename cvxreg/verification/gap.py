@@ -104,9 +104,8 @@ class Prices:
             moved, doubt = np.abs(evidence.leftover[:, -1]), evidence.uncertainty(columns)[:, 0]
             cost, moved = self.of_loss(moved, doubt, None), moved + doubt
         elif len(columns):
-            if len(columns) > min(data.n + _FEW, MOST_DENSE) or (
-                len(columns) > _FEW and len(evidence.problem.bounds) and not data.has_gram
-            ):
+            dear = len(columns) > _FEW and len(evidence.problem.bounds) and not data.has_gram
+            if (dear or len(columns) > min(data.n + _FEW, MOST_DENSE)) and not data.quick_factor(columns):
                 return np.full(len(cost), np.inf)
             factor, leftover = data.factor(columns), evidence.leftover[:, columns]
             whitened = factor.whiten(leftover)

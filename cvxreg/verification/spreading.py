@@ -5,7 +5,6 @@ Each also bounds how much further the rounding in that leftover could move them.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from scipy import linalg, sparse
 
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
+from cvxreg.data.norms import largest_row_sum
 from cvxreg.data.stack.rows import Stack, Weights
 from cvxreg.data.stack.systems import cheapest
 from cvxreg.data.stored import Stored
@@ -129,7 +129,7 @@ def stacked_step(prices: Prices, columns: Array, rows: Any, own: Array) -> Step 
     def answering(force: Array) -> Array:
         return solve(force, zeros)[0]
 
-    shrinking = _largest_row_sum(
+    shrinking = largest_row_sum(
         lambda e: kept * answering(unsure * e), lambda u: unsure * answering(kept * u), len(columns)
     )
     if not shrinking < 0.1:
@@ -142,21 +142,7 @@ def stacked_step(prices: Prices, columns: Array, rows: Any, own: Array) -> Step 
     def adjoint(u: Array) -> Array:
         return unsure * answering(stack.adjoint(u[: stack.count]) + own * u[stack.count :])
 
-    doubt = 2 * _largest_row_sum(moves, adjoint, len(columns))  # twice, for the series and the estimate
+    doubt = 2 * largest_row_sum(moves, adjoint, len(columns))  # twice, for the series and the estimate
     moved = float(np.linalg.norm(stack.times(step)[: data.n]))
     step[-1] += lean @ step
     return Step(step, moved, doubt * data.n**0.5, own * doubt, doubt)
-
-
-def _largest_row_sum(times: Callable[[Array], Array], adjoint: Callable[[Array], Array], width: int) -> float:
-    """Of a matrix's absolute entries, by Hager's estimate, as in LAPACK's error bounds.
-
-    A probe picks a row, whose signs are the next probe. Equal entries alone would miss two columns that cancel.
-    """
-    largest = 0.0
-    for probe in np.ones(width), np.random.default_rng(0).standard_normal(width):
-        for _ in range(2):
-            image = np.abs(times(probe))
-            row = adjoint(1.0 * (np.arange(len(image)) == image.argmax()))
-            largest, probe = np.maximum(largest, np.abs(row).sum()), np.sign(row)
-    return float(largest)

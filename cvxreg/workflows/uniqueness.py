@@ -31,7 +31,7 @@ def ambiguous_columns(problem: Problem, solved: Solved) -> Array | None:
     plain = not (problem.terms or problem.constrained)
     if plain and len(columns) > max(data.n, _MOST):
         return columns[columns < data.p]
-    if len(columns) > _MOST and not (plain and data.has_gram):
+    if len(columns) > _MOST and not (plain and (data.has_gram or data.quick_factor(columns))):
         return None
     if not (columns < data.p).any():
         return columns[:0]
