@@ -53,7 +53,7 @@ class AbsorbedFactor(Factor):
         return root - np.outer(root[:, self.basic.argmax()], self.lean)
 
 
-def _apart(rows: Any, counts: Array) -> Array:
+def columns_apart(rows: Any, counts: Array) -> Array:
     """Many columns that share no row: a run of neighbours, or else those that are the rarest in each of their rows."""
     width, columns, starts = len(counts), rows.indices, rows.indptr[:-1][np.diff(rows.indptr) > 0]
     before = np.append(-1, columns[:-1]).astype(np.intp)
@@ -74,7 +74,7 @@ def absorbed_factor(block: Any, weights: Array, lean: Array, size: Array, ridge:
     `size` is the root of that matrix's diagonal. None where too few columns are apart.
     """
     rows, counts = block.tocsr(), np.diff(block.indptr)
-    apart = _apart(rows, counts)
+    apart = columns_apart(rows, counts)
     if len(apart) < _LEAST_SHARE * len(size) or len(size) - len(apart) > _MOST_DENSE:
         return None
     lengths = np.sqrt(weights @ block.power(2) + ridge)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
+from cvxreg.data.absorbed import absorbed_factor, columns_apart
 from cvxreg.data.dependence import confirmed
 from cvxreg.data.design import Setup, Sweep
 from cvxreg.data.factor import Factor
@@ -35,6 +36,7 @@ class Sparse(Stored):
 
     def __init__(self, rows: Rows, setup: Setup) -> None:
         super().__init__(rows, setup)
+        self._quick: dict[object, Any] = {}  # the last answers of `quick_factor`, shared with copies for other targets
         values = sparse.csc_array(self.table.values, dtype=np.float64)
         if not values.has_canonical_format:
             values = values.copy()
@@ -148,17 +150,33 @@ class Sparse(Stored):
     def quick_factor(self, columns: Array | None = None, ridge: Array | None = None) -> Factor | None:
         columns = np.arange(self.m) if columns is None else columns
         ridge = np.zeros(len(columns)) if ridge is None else ridge
-        if (known := self._quick) is None or known[0] != (columns.tobytes(), ridge.tobytes()):
-            known = self._quick = (columns.tobytes(), ridge.tobytes()), self._absorbing(columns, ridge)
-        return known[1]
+        key = columns.tobytes(), ridge.tobytes()
+        if (factor := self._quick.get(key, False)) is False:
+            if len(self._quick) > 2:
+                self._quick.clear()
+            factor = self._quick[key] = self._absorbing(columns, ridge)
+        return factor
+
+    @cached_property
+    def entangled(self) -> int:
+        starts, middle = self._values.indptr, self.p // 2
+        rows = self._values.indices[starts[max(middle - 150, 0)] : starts[min(middle + 150, self.p)]]
+        if (
+            self.m <= _FEW or len(rows) > self.n or len(np.unique(rows)) < len(rows)
+        ):  # a glance, which as a rule is enough
+            return self.m
+        return self.m - len(columns_apart(self._by_row, np.diff(self.by_column.indptr)))
+
+    def curvature(self, loss: Loss, point: Array, damping: float) -> Self:
+        other = super().curvature(loss, point, damping)
+        other._quick = {}
+        return other
 
     def _absorbing(self, columns: Array, ridge: Array) -> Factor | None:
-        from cvxreg.data.absorbed import absorbed_factor
-
         size, lean = np.sqrt(self.size[columns] ** 2 + ridge), self.lean[columns]
         if not _FEW < np.count_nonzero(size) <= self.n + np.count_nonzero(ridge):
             return None
-        if lean.any() and columns[-1] != self.p:
+        if lean.any() and (columns[-1] != self.p or ridge[-1]):
             return None
         factor = absorbed_factor(self._compressed(columns), self.row_weights, lean, size, ridge)
         return factor and confirmed(factor, self, columns, ridge)

@@ -37,7 +37,6 @@ class Stored(Design):
     _part: tuple[Array, Array] | None = None  # some columns, and their Gram matrix
     _of_rows: tuple[Array, Array] | None = None  # some scales, and their `row_gram`
     _factor: Factor | None = None
-    _quick: tuple[object, Factor | None] | None = None  # what `quick_factor` was last asked, and its answer
     _kept = KeptSweeps()
 
     def __init__(self, rows: Rows, setup: Setup) -> None:
@@ -300,7 +299,7 @@ class Stored(Design):
         # Under full damping every row counts: then the model lies above the loss, and any step descends.
         thinning = 17 if damping < 1 and self.n > 400 * self.m and not self.sparse else 1
         other.weights = self.weigh(row_curvature(loss, residual, damping, thinning))
-        other._gram = other._part = other._of_rows = other._factor = other._quick = None
+        other._gram = other._part = other._of_rows = other._factor = None
         for name in ("sample", "_rough", "_turned", "_independent"):
             other.__dict__.pop(name, None)
         return other

@@ -11,6 +11,8 @@ from cvxreg.engines.pricing import PRICING
 from cvxreg.engines.quantile.engine import QUANTILE
 from cvxreg.engines.smooth import LAPACK
 from cvxreg.engines.solvers.engine import CLARABEL, ECOS, OSQP
+from cvxreg.engines.within import within
 
-AUTOMATIC = (LAPACK, ISOTONIC, BANDED, DESCENT, ACTIVE_SET, NEWTON, QUANTILE, PRICING, INTERIOR, CONIC, CLARABEL, OSQP)
+_DIRECT = (LAPACK, ISOTONIC, BANDED, DESCENT, ACTIVE_SET, NEWTON, QUANTILE, PRICING, INTERIOR, CONIC, CLARABEL, OSQP)
+AUTOMATIC = (within(_DIRECT), *_DIRECT)
 ENGINES: dict[str, Engine] = {engine.name: engine for engine in (*AUTOMATIC, ECOS)}  # ECOS is GPL: only by name

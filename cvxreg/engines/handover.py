@@ -50,7 +50,7 @@ def allowance(problem: Problem, engine: Engine, warm: bool) -> float:
     data = problem.data
     if engine.name not in _SHARES or data.diagonal or INTERIOR.declines(problem):
         return math.inf
-    if min(data.n, data.m) > _LARGEST_FACTOR or (not data.sparse and data.n * data.m > _LARGEST_COPY):
+    if min(data.n, data.entangled) > _LARGEST_FACTOR or (not data.sparse and data.n * data.m > _LARGEST_COPY):
         return math.inf
     if engine.name == "lapack" and not any(term.strength.all() for term in coupled_ridges(problem)):
         return math.inf  # it works on X's shorter side too, and only it finds the least norm

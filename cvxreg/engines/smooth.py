@@ -5,13 +5,14 @@ from __future__ import annotations
 from functools import partial
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
 from cvxreg.data.sparse import Sparse
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
+from cvxreg.engines.equalities import on_equalities
 from cvxreg.engines.quadratic import Quadratic, coupled_ridges, ridge_gradient, ridge_rows, with_ridge_multipliers
 from cvxreg.engines.shifted_systems import by_shifts, is_wide, ridge_profile
 from cvxreg.engines.smoothing import by_band
@@ -19,11 +20,10 @@ from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import EPS, Array
-from cvxreg.runtime.threads import blas_for_factor
 
 _MOST_DENSE = 3000  # columns of sparse data that are still solved by a dense factor
 _MOST_STEPS = 20_000
-_FEW_TIED = 200
+_MOST_ROWS = 200
 
 
 def _declines(problem: Problem) -> str | None:
@@ -36,40 +36,47 @@ def _declines(problem: Problem) -> str | None:
     bounds, rows = problem.bounds, problem.rows
     if len(bounds) and (np.isfinite(bounds.lower).any() or np.isfinite(bounds.upper).any()):
         return "it takes no bounds"
-    if len(rows) and not (
-        len(rows.lower) == 1
-        and (rows.lower == rows.upper).all()
-        and is_wide(problem.data)
-        and ridge_profile(problem, Separable.of(problem))
-    ):
-        return "it takes no constraints but equalities, and those on wide data only"
-    return None
+    if not len(rows):
+        return None
+    if len(rows.lower) == 1 and (rows.lower == rows.upper).all():
+        data, costs = problem.data, Separable.of(problem)
+        if (
+            ridge_profile(problem, costs)
+            if is_wide(data)
+            else len(rows) <= _MOST_ROWS and _quick_factor(problem, costs)
+        ):
+            return None
+    return "it takes no constraints but equalities, and those only on wide data or sparse dummies"
+
+
+def _quick_factor(problem: Problem, costs: Separable) -> Factor | None:
+    alike = all(len(term.strength) == 1 for term in problem.terms) and not coupled_ridges(problem)
+    return problem.data.quick_factor(None, costs.ridge[0]) if alike else None
 
 
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    data, costs = problem.data, Separable.of(problem)
+    data, costs, rows = problem.data, Separable.of(problem), problem.rows
     large_sparse = data.diagonal or (data.sparse and data.m > _MOST_DENSE)
     if not large_sparse and (solution := by_shifts(problem, costs)):
         return solution
-    if len(problem.rows):
+    # Under a ridge on every coefficient, iteration comes first, since its certificate needs no factor.
+    ridged = bool(costs.ridge[0, : data.p].all()) and problem.count == 1 and not len(rows)
+    points = _by_iteration(problem, costs, run, large_sparse) if ridged else None
+    if points is None and (factor := _quick_factor(problem, costs)):
+        solution = with_ridge_multipliers(problem, _by_factor(problem, factor) + 0.0)
+        if len(rows):
+            solution.points, solution.rows = on_equalities(factor, solution.points, rows.map.dense, rows.lower[0])
+        return solution
+    if len(rows):
         return resting(problem, None)  # ill-conditioned: the next engine's job
     if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
         return one_by_one(solve)(problem, start, run)
-    return with_ridge_multipliers(problem, _minimisers(problem, costs, run, large_sparse) + 0.0)
-
-
-def _minimisers(problem: Problem, costs: Separable, run: Run, large_sparse: bool) -> Array:
-    """Under a ridge on every coefficient, iteration comes first, since its certificate needs no factor."""
-    data, ridged = problem.data, bool(costs.ridge[0, : problem.data.p].all())
-    if ridged and (points := _by_iteration(problem, costs, run, large_sparse)) is not None:
-        return points
-    if not coupled_ridges(problem) and (factor := data.quick_factor(None, costs.ridge[0])):
-        return _by_factor(problem, factor)
-    if large_sparse:
-        points = None if ridged else _by_iteration(problem, costs, run, True)
-        return _by_sparse_factor(problem, costs) if points is None else points
-    run.clock.spend(data.m**2 * (10 + data.m / 60))
-    return _by_factor(problem, _factor(problem, costs))
+    if points is None and large_sparse and not ridged:
+        points = _by_iteration(problem, costs, run, True)
+    if points is None:
+        run.clock.spend(0 if large_sparse else data.m**2 * (10 + data.m / 60))
+        points = _by_sparse_factor(problem, costs) if large_sparse else _by_factor(problem, _factor(problem, costs))
+    return with_ridge_multipliers(problem, points + 0.0)
 
 
 def _factor(problem: Problem, costs: Separable) -> Factor:
@@ -107,28 +114,7 @@ def _by_factor(problem: Problem, factor: Factor) -> Array:
             if not short or (precise and (np.linalg.norm(step * data.size, axis=1) <= 1e-11 * wanted).all()):
                 break
             precise = True
-    return _least_norm(factor, points) if factor.links.any() else points
-
-
-def _least_norm(factor: Factor, points: Array) -> Array:
-    """The least `‖w‖₂` with `w[basic] + links·w[dependent]` unchanged, in raw units."""
-    tied = np.flatnonzero(factor.links.any(axis=1))
-    links, basic = factor.links[tied], factor.basic[tied]
-    if len(tied) > max(_FEW_TIED, 2 * links.shape[1]):  # the narrow QR, of the null space
-        columns, null = np.append(basic, factor.dependent), np.vstack([-links, np.eye(links.shape[1])])
-        q, r = linalg.qr(null, mode="economic", check_finite=False)
-        for _ in range(2):
-            points[:, columns] -= (null @ linalg.solve_triangular(r, (points[:, columns] @ q).T, check_finite=False)).T
-        return points
-    rows = np.vstack([np.eye(len(tied)), links.T])
-    order = np.argsort(-np.abs(rows).max(axis=1))  # with the rows sorted, a pivoted QR is accurate row by row
-    with blas_for_factor(len(tied)):
-        q, r, pivots = linalg.qr(rows[order], mode="economic", pivoting=True, check_finite=False)
-    shares = np.empty((len(rows), len(points)))
-    shares[order] = q @ linalg.solve_triangular(r, points[:, basic[pivots]].T, trans="T", check_finite=False)
-    points[:, factor.dependent] = shares[len(tied) :].T
-    points[:, basic] -= points[:, factor.dependent] @ links.T
-    return points
+    return factor.least_norm(points)
 
 
 def _by_iteration(problem: Problem, costs: Separable, run: Run, large: bool) -> Array | None:

@@ -171,8 +171,11 @@ class Problem:
         parts, derived = (self.loss_weight, self.terms, self.bounds, self.rows, self.limits, self.entries), self.derived
         return lambda data: Problem(data, len(data.level), *parts, derived)
 
-    def on_columns(self, kept: Array) -> Problem:
-        """With the other coefficients at 0. No term may have those but folded ones and whole groups. X is stored."""
+    def on_columns(self, kept: Array, data: Design | None = None) -> Problem:
+        """With the other coefficients at 0, or on `data` in place of the kept columns.
+
+        No term may have the others but folded ones and whole groups. X is stored.
+        """
         assert isinstance(self.data, Stored)
         places, width = np.cumsum(kept) - 1, int(np.count_nonzero(kept))
 
@@ -188,7 +191,7 @@ class Problem:
 
         bounds = self.bounds.only(kept[self.bounds.map.columns])
         return self.changed(
-            data=self.data.on_columns(np.flatnonzero(kept[: self.data.p])),
+            data=data or self.data.on_columns(np.flatnonzero(kept[: self.data.p])),
             terms=tuple(map(narrowed_term, self.terms)),
             bounds=replace(bounds, map=narrowed(bounds.map)),
             rows=replace(self.rows, map=narrowed(self.rows.map)),

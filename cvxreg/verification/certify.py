@@ -9,9 +9,12 @@ import numpy as np
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import TINY, Array, Members
+from cvxreg.runtime.limits import Clock
 from cvxreg.verification.evidence import Evidence
 from cvxreg.verification.feasibility import violation
 from cvxreg.verification.gap import Prices
+
+_QUICK = 400  # columns
 
 
 @dataclass
@@ -76,10 +79,12 @@ def certify(
     aim: float | None = None,
     precise: bool = False,
     most_columns: float = np.inf,
+    clock: Clock | None = None,
 ) -> Verdicts:
     """Cheap bounds for the whole batch first; then, while a gap is above `aim`, dearer and tighter ones.
 
-    Those are not tried if they need a dense factor of more than `most_columns`.
+    Those are not tried if they need a dense factor of more than `most_columns`, or on many columns once the
+    `clock` has run out.
     """
     aim = tol if aim is None else aim
     evidence = Evidence(problem, solution, precise=precise, aim=aim)
@@ -90,6 +95,8 @@ def certify(
 
         one = slice(k, k + 1)
         for careful in (True,) if evidence.precise else (False, True):
+            if clock and problem.data.m > _QUICK and clock.expired:
+                break
             reuse = problem.count == 1 and careful == evidence.precise
             single = evidence if reuse else Evidence(problem.take(one), solution.take(one), precise=careful, aim=aim)
             allowed = (aim + verdicts.floor[k]) * verdicts.reference[k]

@@ -7,7 +7,7 @@ The weights only steer it. Whatever it gives is then priced exactly as in `gap`.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,9 +17,14 @@ from cvxreg.problem.problem import Term
 from cvxreg.runtime.arrays import TINY, Array, or_else
 from cvxreg.verification.evidence import ROUNDING, Evidence
 from cvxreg.verification.gap import MOST_DENSE, Prices
-from cvxreg.verification.spreading import dense_step, sparse_step, stacked_step
+from cvxreg.verification.spreading import dense_step, quick_step, sparse_step, stacked_step
 
 _MANY = 250  # columns from which a dense factor of wide or sparse data is worth avoiding
+
+_Way = Literal["quick", "stacked", "full"]
+"""In order of cost; see `spreading`. "stacked" is for a leftover near rounding, which lets the rows be as stiff as
+the data, and so keeps the solve well posed.
+"""
 
 
 class _Carrier(NamedTuple):
@@ -85,14 +90,16 @@ def corrected(prices: Prices, target: float, enough: float, most_columns: float)
 
     It gives up where it would need a dense factor of more than `most_columns`.
     """
-    data, quick = prices.data, np.inf
-    if not data.diagonal and data.m > _MANY and (data.sparse or data.n < data.m):
-        quick = _bound(prices, target, np.inf, near_rounding=True)
-    return quick if quick <= enough else np.fmin(quick, _bound(prices, target, most_columns, near_rounding=False))
+    data, best = prices.data, np.inf
+    many = not data.diagonal and data.m > _MANY and (data.sparse or data.n < data.m)
+    ways: dict[_Way, bool] = {"quick": 2 * data.entangled < data.m, "stacked": many, "full": True}
+    for way in (way for way, applies in ways.items() if applies):
+        if (best := np.fmin(best, _bound(prices, target, most_columns, way))) <= enough:
+            break
+    return best
 
 
-def _bound(prices: Prices, target: float, most_columns: float, near_rounding: bool) -> float:
-    """A leftover that is `near_rounding` lets the rows be as stiff as the data, which keeps the solve well posed."""
+def _bound(prices: Prices, target: float, most_columns: float, way: _Way) -> float:
     evidence, data = prices.evidence, prices.data
     leftover, excess = evidence.leftover[0], evidence.excess[0] - _room(evidence)
     with np.errstate(divide="ignore"):
@@ -100,9 +107,9 @@ def _bound(prices: Prices, target: float, most_columns: float, near_rounding: bo
             target / (data.m * prices.radius[0] + TINY), target * prices.pull[0] / (prices.level[0] + TINY)
         )
     afford = np.minimum(np.maximum(afford, np.sqrt(target * prices.curvature[0] / data.m)), 1e100)
-    carriers = _carriers(evidence, target)
+    carriers = [] if way == "quick" else _carriers(evidence, target)
     unit, stiffest = prices.loss_afford(target), 1e3  # weights are relative to the loss's own rows
-    if near_rounding:
+    if way == "stacked":
         unit, stiffest = min(unit, 10 * ROUNDING * float(evidence.sweep.slope_size[0]) + TINY), 1.0
     weights = [_row_weights(carrier, prices, unit, stiffest) for carrier in carriers]
     rows = sparse.vstack(
@@ -119,7 +126,11 @@ def _bound(prices: Prices, target: float, most_columns: float, near_rounding: bo
         own = np.minimum(
             afford[columns] / unit, stiffest * data.extent[columns] + np.sqrt(prices.curvature[0, columns])
         )
-        if near_rounding:
+        if way == "quick":
+            own = 0 * own
+            if not (found := quick_step(prices, columns)):
+                break
+        elif way == "stacked":
             determined = data.n + np.count_nonzero(np.concatenate([own, *weights])) >= len(columns) > _MANY
             if not (found := stacked_step(prices, columns, rows[:, columns], own) if determined else None):
                 break

@@ -92,6 +92,14 @@ class Prices:
             np.abs(remains) - allowed[:, factor.dependent] - allowed[:, factor.basic] @ np.abs(factor.links), 0
         )
 
+    def through(self, factor: Factor, columns: Array) -> tuple[Array, Array, Array, Array]:
+        """Hand these columns' leftover to the loss: the steps, `moved`, `doubt`, and what is `unexplained`."""
+        evidence, basic = self.evidence, columns[factor.basic]
+        whitened = factor.whiten(leftover := evidence.leftover[:, columns])
+        doubt = np.linalg.norm(evidence.uncertainty(basic) / self.data.size[basic], axis=1) / factor.rcond
+        stranded = self.unexplained(factor, columns, leftover) if factor.dependent.size else leftover[:, :0]
+        return factor.unwhiten(whitened), np.linalg.norm(whitened, axis=1), doubt, stranded
+
     def shared(self) -> Array:
         """The bound for a whole batch, from one factor of the columns that have no price."""
         evidence, data = self.evidence, self.data
@@ -107,16 +115,8 @@ class Prices:
             dear = len(columns) > _FEW and len(evidence.problem.bounds) and not data.has_gram
             if (dear or len(columns) > min(data.n + _FEW, MOST_DENSE)) and not data.quick_factor(columns):
                 return np.full(len(cost), np.inf)
-            factor, leftover = data.factor(columns), evidence.leftover[:, columns]
-            whitened = factor.whiten(leftover)
-            moved = np.linalg.norm(whitened, axis=1)
-            doubt = (
-                np.linalg.norm(evidence.uncertainty(columns[factor.basic]) / data.size[columns[factor.basic]], axis=1)
-                / factor.rcond
-            )
-            cost = self.of_loss(moved, doubt, self.peak(columns, factor.unwhiten(whitened)))
-            if factor.dependent.size:
-                cost[self.unexplained(factor, columns, leftover).any(axis=1)] = np.inf
+            steps, moved, doubt, stranded = self.through(data.factor(columns), columns)
+            cost = np.where(stranded.any(axis=1), np.inf, self.of_loss(moved, doubt, self.peak(columns, steps)))
             moved = moved + doubt
         return cost + self.of_columns(evidence.excess, ROUNDING * evidence.terms, moved, unpriced)
 

@@ -36,6 +36,14 @@ class Step(NamedTuple):
     row_doubt: Array | float = 0.0
 
 
+def quick_step(prices: Prices, columns: Array) -> Step | None:
+    """Over the loss alone, if these columns have a `quick_factor`."""
+    if not (factor := prices.data.quick_factor(columns)):
+        return None
+    (step,), (moved,), (doubt,), (unexplained,) = prices.through(factor, columns)
+    return Step(step, moved, doubt, np.bincount(factor.dependent, unexplained, len(columns)))
+
+
 def dense_step(prices: Prices, columns: Array, rows: Any, own: Array, most_doubt: float) -> Step:
     """By a factor of the data's root, the weighted rows and the columns' own weights, stacked."""
     evidence, data = prices.evidence, prices.data

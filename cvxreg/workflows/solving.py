@@ -122,9 +122,8 @@ def _solve(problem: Problem, options: Options, start: Solution | None) -> Solved
         part = problem.take(pending)
         engine, run, solution = _attempt(engine, part, start, shared, may_hand_over)
         may_hand_over = may_hand_over and engine is not INTERIOR
-        verdicts = certify(
-            part, solution, tol, most_columns=columns_worth_factoring(part, engine) if may_hand_over else np.inf
-        )
+        most_columns = columns_worth_factoring(part, engine) if may_hand_over else np.inf
+        verdicts = certify(part, solution, tol, most_columns=most_columns, clock=options.clock)
         if best is None:
             best = Solved(solution, verdicts, np.full(problem.count, engine.name, dtype=object), infeasible)
         else:

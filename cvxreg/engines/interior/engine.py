@@ -27,14 +27,16 @@ _DEAREST_SPARSE = 3e8  # nanoseconds for a factor; beyond this, a general sparse
 
 
 def expected_time(problem: Problem) -> float:
-    """Of one member, in nanoseconds, if nothing is gained from the pattern of a sparse X."""
+    """Of one member, in nanoseconds, if nothing is gained from the pattern of a sparse X but for dummies."""
     data, m, maps = problem.data, problem.data.m, problem.coupling_maps
     long = sum(len(of) for of in maps if len(of.values) > 30 * len(of))
     n, varying = data.n + long, long + (0 if problem.loss.quadratic or data.sparse else data.n)
     by_columns = m * m * (3 + varying / 40 + m / 80) + 8 * varying * m
     by_rows = n * n * (3 + n / 80 + (0 if data.sparse else m / 40)) + (2 if data.sparse else 6) * n * m
     pairs = m + sum(map(len, maps)) + (data.n if data.sparse or not problem.loss.quadratic else 0)
-    return _STEPS * (3e5 + 100 * pairs + min(by_columns, by_rows))
+    tied = data.entangled + long + sum(len(of) for of in maps if not of.unit and len(of.values) <= 30 * len(of))
+    by_envelope = 300 * n + m * tied * (6 + tied / 16) if tied < m else np.inf
+    return _STEPS * (3e5 + 100 * pairs + min(by_columns, by_rows, by_envelope))
 
 
 def _declines(problem: Problem) -> str | None:
