@@ -147,6 +147,20 @@ class Sparse(Stored):
         lean = self.lean if columns is None else self.lean[columns]
         return sparse_gram(self._compressed(columns), self.row_weights, lean)
 
+    def _row_gram_of(self, scales: Array) -> Array:
+        values, lean, roots = self._compressed(np.arange(self.p)), self.lean[: self.p], np.sqrt(self.row_weights)
+        gram, across = sparse_gram(values.T, scales**-2.0), (values @ (pull := lean / scales**2)) - lean @ pull / 2
+        gram -= across
+        gram -= across[:, None]
+        gram *= roots
+        gram *= roots[:, None]
+        return gram
+
+    @property
+    def row_products(self) -> float:
+        """The multiplications in `row_gram`."""
+        return float(np.sum(np.diff(self._values.indptr) ** 2.0)) / 2
+
     def quick_factor(self, columns: Array | None = None, ridge: Array | None = None) -> Factor | None:
         columns = np.arange(self.m) if columns is None else columns
         ridge = np.zeros(len(columns)) if ridge is None else ridge

@@ -261,9 +261,12 @@ class Stored(Design):
         The last one is kept, and the caller must not change it.
         """
         if self._of_rows is None or not np.allclose(self._of_rows[0], scales, rtol=1e-14, atol=0):
-            block = self.weighted(None)[:, : self.p]
-            self._of_rows = scales, square((block if (scales == 1).all() else np.divide(block, scales, out=block)).T)
+            self._of_rows = scales, self._row_gram_of(scales)
         return self._of_rows[1]
+
+    def _row_gram_of(self, scales: Array) -> Array:
+        block = self.weighted(None)[:, : self.p]
+        return square((block if (scales == 1).all() else np.divide(block, scales, out=block)).T)
 
     def factor(self, columns: Array | None = None) -> Factor:
         if columns is not None and len(columns) < self.m:

@@ -25,6 +25,8 @@ def conjugate_gradients(smooth: Quadratic, costs: Separable, run: Run, steps: in
     sizes = np.sqrt(diagonal)
     if rows is None and not costs.ridge.any():
         diagonal[: data.p] = diagonal[: data.p].max()
+    elif rows is None and data.n < data.p:  # scaling up the short columns would scatter the ridge's one eigenvalue
+        diagonal = np.maximum(diagonal, np.partition(diagonal, -(place := data.n // 4 + 1))[-place])
     remains = -(smooth.gradient(point) + costs.ridge * point + costs.tilt)
     enough = max(1e-14 * smooth.scale[0], gain * np.abs(remains / sizes).max())
     direction = remains / diagonal

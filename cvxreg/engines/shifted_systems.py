@@ -11,7 +11,9 @@ from scipy.linalg import lapack
 from cvxreg.data.dense import Dense
 from cvxreg.data.design import Design
 from cvxreg.data.factor import Factor
+from cvxreg.data.sparse import Sparse
 from cvxreg.data.squares import square
+from cvxreg.data.stored import Stored
 from cvxreg.engines.quadratic import coupled_ridges
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
@@ -19,11 +21,19 @@ from cvxreg.problem.solution import Solution
 from cvxreg.runtime.arrays import Array, or_else
 from cvxreg.runtime.threads import blas_for_factor
 
+_MOST_SPARSE_ROWS = 8000
 _MANY = 8  # strengths from which one reduction to tridiagonal form beats a factor for each
 
 
 def is_wide(data: Design) -> bool:
-    return data.p > data.n and type(data) is Dense
+    return data.p > data.n and (type(data) is Dense or (data.sparse and data.n <= _MOST_SPARSE_ROWS))
+
+
+def shifts_time(data: Sparse, strengths: int) -> float:
+    """Of `by_shifts` on wide data, in nanoseconds."""
+    return (
+        data.n**3 / (100 if strengths == 1 else 20) + 20 * data.n**2 + min(data.row_products, data.n**2 * data.p / 50)
+    )
 
 
 def ridge_profile(problem: Problem, costs: Separable) -> tuple[Array, Array] | None:
@@ -59,7 +69,7 @@ def by_shifts(problem: Problem, costs: Separable) -> Solution | None:
             return None
         solution.points[:, : data.p] = scaled / root
         return solution
-    assert isinstance(data, Dense)
+    assert isinstance(data, Stored)
     ones = np.sqrt(data.row_weights)
     # Equalities fix the part of the answer in their row space; the data's rows are projected off it.
     rows = problem.rows.map.dense[:, : data.p] / root

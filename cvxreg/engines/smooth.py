@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from cvxreg.data.design import Design
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
 from cvxreg.data.sparse import Sparse
@@ -14,15 +15,15 @@ from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
 from cvxreg.engines.equalities import on_equalities
 from cvxreg.engines.quadratic import Quadratic, coupled_ridges, ridge_gradient, ridge_rows, with_ridge_multipliers
-from cvxreg.engines.shifted_systems import by_shifts, is_wide, ridge_profile
+from cvxreg.engines.shifted_systems import by_shifts, is_wide, ridge_profile, shifts_time
 from cvxreg.engines.smoothing import by_band
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
 from cvxreg.problem.solution import Solution
-from cvxreg.runtime.arrays import EPS, Array
+from cvxreg.runtime.arrays import EPS
 
 _MOST_DENSE = 3000  # columns of sparse data that are still solved by a dense factor
-_MOST_STEPS = 20_000
+_FEWEST_STEPS, _MOST_STEPS = 30, 20_000
 _MOST_ROWS = 200
 
 
@@ -40,11 +41,9 @@ def _declines(problem: Problem) -> str | None:
         return None
     if len(rows.lower) == 1 and (rows.lower == rows.upper).all():
         data, costs = problem.data, Separable.of(problem)
-        if (
-            ridge_profile(problem, costs)
-            if is_wide(data)
-            else len(rows) <= _MOST_ROWS and _quick_factor(problem, costs)
-        ):
+        if ridge_profile(problem, costs) and is_wide(data) and not data.sparse:
+            return None
+        if len(rows) <= _MOST_ROWS and _quick_factor(problem, costs):
             return None
     return "it takes no constraints but equalities, and those only on wide data or sparse dummies"
 
@@ -54,29 +53,60 @@ def _quick_factor(problem: Problem, costs: Separable) -> Factor | None:
     return problem.data.quick_factor(None, costs.ridge[0]) if alike else None
 
 
+def _is_large(data: Design) -> bool:
+    """Whether it has too many sparse columns for a dense factor."""
+    return data.diagonal or (data.sparse and data.m > _MOST_DENSE)
+
+
 def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
-    data, costs, rows = problem.data, Separable.of(problem), problem.rows
-    large_sparse = data.diagonal or (data.sparse and data.m > _MOST_DENSE)
-    if not large_sparse and (solution := by_shifts(problem, costs)):
-        return solution
-    # Under a ridge on every coefficient, iteration comes first, since its certificate needs no factor.
-    ridged = bool(costs.ridge[0, : data.p].all()) and problem.count == 1 and not len(rows)
-    points = _by_iteration(problem, costs, run, large_sparse) if ridged else None
-    if points is None and (factor := _quick_factor(problem, costs)):
-        solution = with_ridge_multipliers(problem, _by_factor(problem, factor) + 0.0)
-        if len(rows):
-            solution.points, solution.rows = on_equalities(factor, solution.points, rows.map.dense, rows.lower[0])
-        return solution
-    if len(rows):
+    data, costs = problem.data, Separable.of(problem)
+    for shortcut in (_by_shifts, _under_a_ridge, _by_absorbing):
+        if solution := shortcut(problem, costs, run):
+            return solution
+    if len(problem.rows):
         return resting(problem, None)  # ill-conditioned: the next engine's job
-    if problem.count > 1 and (large_sparse or any(len(term.strength) > 1 for term in problem.terms)):
+    if problem.count > 1 and (_is_large(data) or any(len(term.strength) > 1 for term in problem.terms)):
         return one_by_one(solve)(problem, start, run)
-    if points is None and large_sparse and not ridged:
-        points = _by_iteration(problem, costs, run, True)
-    if points is None:
-        run.clock.spend(0 if large_sparse else data.m**2 * (10 + data.m / 60))
-        points = _by_sparse_factor(problem, costs) if large_sparse else _by_factor(problem, _factor(problem, costs))
-    return with_ridge_multipliers(problem, points + 0.0)
+    if not _is_large(data):
+        run.clock.spend(data.m**2 * (10 + data.m / 60))
+        return _by_factor(problem, _factor(problem, costs))
+    untried = data.sparse and not costs.ridge[0, : data.p].all()
+    return (untried and _by_iteration(problem, run, _MOST_STEPS)) or _by_sparse_factor(problem, costs)
+
+
+def _by_shifts(problem: Problem, costs: Separable, run: Run) -> Solution | None:
+    """On wide sparse X, iteration gets as much time first. The weakest ridge shows how it would go."""
+    data = problem.data
+    if data.sparse and len(problem.rows):
+        return None
+    if not (isinstance(data, Sparse) and is_wide(data)):
+        return None if _is_large(data) else by_shifts(problem, costs)
+    steps = shifts_time(data, len(costs.ridge)) / _step_time(data) * min(3 / problem.count, 1)
+    if steps > _FEWEST_STEPS:
+        if _is_large(data) and not costs.ridge.any() and steps > 10 * _FEWEST_STEPS:
+            return None  # among so many rows some are likely to be dependent
+        if weakest := _by_iteration(problem.member(int(costs.ridge.sum(axis=1).argmin())), run, steps):
+            return weakest if problem.count == 1 else one_by_one(solve)(problem, None, run)
+    return by_shifts(problem, costs)
+
+
+def _under_a_ridge(problem: Problem, costs: Separable, run: Run) -> Solution | None:
+    """With one on every coefficient of sparse X, the certificate needs no factor. So iteration gets a factor's time."""
+    data = problem.data
+    if not (isinstance(data, Sparse) and problem.count == 1 and costs.ridge[0, : data.p].all()) or len(problem.rows):
+        return None
+    entries = data.fill * data.n * data.p
+    steps = (data.m**3 / 100 + 10 * data.m**2 + entries**2 / data.n + 10 * entries) / _step_time(data)
+    return _by_iteration(problem, run, _MOST_STEPS if _is_large(data) else steps) if steps > _FEWEST_STEPS else None
+
+
+def _by_absorbing(problem: Problem, costs: Separable, run: Run) -> Solution | None:
+    if not (factor := _quick_factor(problem, costs)):
+        return None
+    solution, rows = _by_factor(problem, factor), problem.rows
+    if len(rows):
+        solution.points, solution.rows = on_equalities(factor, solution.points, rows.map.dense, rows.lower[0])
+    return solution
 
 
 def _factor(problem: Problem, costs: Separable) -> Factor:
@@ -93,7 +123,7 @@ def _factor(problem: Problem, costs: Separable) -> Factor:
     return Factor.of_rows(np.vstack(rows), noise)
 
 
-def _by_factor(problem: Problem, factor: Factor) -> Array:
+def _by_factor(problem: Problem, factor: Factor) -> Solution:
     """Solve, then refine on the real residual as far as the rounding bound calls for."""
     data, penalty = problem.data, partial(ridge_gradient, problem)
     points = factor.solve(data.pull - penalty(np.zeros((1, data.m))))
@@ -114,39 +144,32 @@ def _by_factor(problem: Problem, factor: Factor) -> Array:
             if not short or (precise and (np.linalg.norm(step * data.size, axis=1) <= 1e-11 * wanted).all()):
                 break
             precise = True
-    return factor.least_norm(points)
+    return with_ridge_multipliers(problem, factor.least_norm(points) + 0.0)
 
 
-def _by_iteration(problem: Problem, costs: Separable, run: Run, large: bool) -> Array | None:
-    """On sparse X, if it converges in the time that a dense factor would take, or none could be held.
-
-    Without a ridge on every coefficient, the certificate needs that factor in any case.
-    """
-    data = problem.data
-    if not isinstance(data, Sparse) or problem.count > 1:
-        return None
-    ridged, entries = costs.ridge[0, : data.p].all(), data.fill * data.n * data.p
-    # In nanoseconds: forming and factoring the Gram matrix, over two products and Python's share of a step.
-    worth = (data.m**3 / 100 + 10 * data.m**2 + entries**2 / data.n + 10 * entries) / (2 * entries + 1e5)
-    if not (large or (ridged and worth > 30)):
-        return None
-    gain = run.tol / 10 if ridged and run.tol > 1e-8 else 0.0
-    point, converged = conjugate_gradients(
-        Quadratic.of(problem), costs, run, _MOST_STEPS if large else int(worth), gain
-    )
-    return point if converged else None
+def _step_time(data: Sparse) -> float:
+    """In nanoseconds: two products, and Python's share."""
+    return 2 * data.fill * data.n * data.p + 1e5
 
 
-def _by_sparse_factor(problem: Problem, costs: Separable) -> Array:
+def _by_iteration(problem: Problem, run: Run, steps: float) -> Solution | None:
+    """Of one member, if it converges."""
+    costs = Separable.of(problem)
+    gain = run.tol / 10 if costs.ridge[0, : problem.data.p].all() and run.tol > 1e-8 else 0.0
+    point, converged = conjugate_gradients(Quadratic.of(problem), costs, run, int(steps), gain)
+    return with_ridge_multipliers(problem, point + 0.0) if converged else None
+
+
+def _by_sparse_factor(problem: Problem, costs: Separable) -> Solution:
     data = problem.data
     if data.diagonal and (smoothed := by_band(problem, costs)) is not None:
-        return smoothed
+        return with_ridge_multipliers(problem, smoothed + 0.0)
     ridge = ridge_rows(problem)
     rows = sparse.csr_array((0, data.m)) if ridge is None else ridge[0]
     equations, point = NormalEquations(data, np.arange(data.m), rows, costs.ridge[0]), np.zeros((1, data.m))
     for _ in range(3):
         point -= equations.solve((data.sweep(point).gradient + ridge_gradient(problem, point))[0])[0]
-    return point
+    return with_ridge_multipliers(problem, point + 0.0)
 
 
 LAPACK = Engine("lapack", "a Cholesky or QR factor, refined on the residual", solve, _declines, batched=True)

@@ -29,7 +29,7 @@ _LARGEST_COPY = 2**26  # numbers
 @of_structure
 def _named(problem: Problem) -> Array:
     """Which coefficients a term or a constraint speaks of."""
-    named = np.isfinite(problem.box[0]).any(axis=0) | np.isfinite(problem.box[1]).any(axis=0)
+    named: Array = np.count_nonzero(np.isfinite(np.vstack(problem.box)), axis=0) > 0
     named[problem.rows.map.columns] = True
     for term in problem.terms:
         named[term.map.columns[term.map.values != 0] if term.folded and term.budget is None else term.map.columns] = (
@@ -51,7 +51,7 @@ def _declines(problem: Problem) -> str | None:
 
 def _partialled(problem: Problem, named: Array, factor: Factor) -> tuple[Dense, Array, Array]:
     """The design of the named columns' residuals; the point that goes with a unit of each; and that with none."""
-    data, count = problem.data, np.count_nonzero(named)
+    data, count = problem.data, int(np.count_nonzero(named))
     units, base = np.zeros((count, data.m)), np.zeros((len(data.level), data.m))
     units[np.arange(count), np.flatnonzero(named)] = 1
     for _ in range(2):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from cvxreg.data.design import Design
 from cvxreg.data.factor import Factor
@@ -150,33 +150,28 @@ def infer(fit: Fit, X: Any, y: Any, sample_weight: Any, weights: str | None, cov
             "cov='classical'."
         )
 
-    basis = _free_directions(equalities, data)
-    factor = Factor.of_rows(data.factor().root @ basis, data.noise @ np.abs(basis))
+    factor, basis = data.factor(), _free_directions(equalities, data) if len(equalities) else None
+    if basis is not None:
+        factor = Factor.of_rows(factor.root @ basis, data.noise @ np.abs(basis))
     if factor.dependent.size or data.diagonal:
         raise ModelError(
             "The coefficients are not unique, so they have no standard errors. Drop the dependent columns that "
             "fit.summary() names, or tie them with an equality."
         )
     # With `whitener`, Z·whitener has orthonormal weighted columns, and (Z'SZ)⁻¹ = whitener·whitener'.
-    whitener = (
-        basis[:, factor.basic] @ linalg.solve_triangular(factor.triangle, np.eye(len(factor.basic)))
-        if basis.size
-        else basis
-    )
+    whitener = factor.unwhiten(np.eye(free := factor.width)).T
+    whitener = whitener if basis is None else basis @ whitener
     counted = data.moments.counted if isinstance(data, Summary) else int(np.count_nonzero(data.row_weights))
     rows = data.total_weight if weights == "frequency" else counted
-    if (df := rows - basis.shape[1]) <= 0:
-        raise DataError(
-            f"{rows:g} rows leave no degrees of freedom for {basis.shape[1]} coefficients. Add rows or drop columns."
-        )
-    middle = (
-        np.eye(basis.shape[1]) * mean_square / df
-        if kind == "classical"
-        else _sandwich(data, point, whitener, kind, weights == "frequency")
-    )
+    if (df := rows - free) <= 0:
+        raise DataError(f"{rows:g} rows leave no degrees of freedom for {free} coefficients. Add rows or drop columns.")
+    middle = None if kind == "classical" else _sandwich(data, point, whitener, kind, weights == "frequency")
     if data.setup.intercept:
         whitener = np.vstack([whitener[-1] - data.shift @ whitener[:-1], whitener[:-1]])
-    covariance = whitener @ middle @ whitener.T * (rows / df if kind == "HC1" else 1.0)
+    if middle is None:
+        covariance = whitener @ whitener.T * (mean_square / df)
+    else:
+        covariance = whitener @ middle @ whitener.T * (rows / df if kind == "HC1" else 1.0)
     unexplained = mean_square / (2 * float(data.null_loss[0]) or np.nan)
     names = ("(intercept)",) * data.setup.intercept + fit.names
     coef = np.concatenate([[fit.intercept] * data.setup.intercept, fit.coef])

@@ -30,7 +30,7 @@ def held_out_residuals(model: Declaration, problem: Problem) -> Array | None:
     if any(term.atom.degree != 2 for term in problem.terms) or any(isinstance(n, Standardized) for n in model.nodes()):
         return None
     wide = data.n <= data.m
-    if min(data.n, data.m) > _LARGEST_SIDE or (wide and data.n * data.m > _LARGEST_COPY):
+    if min(data.n, data.m) > _LARGEST_SIDE or (wide and not data.sparse and data.n * data.m > _LARGEST_COPY):
         return None
     if not (found := ridge_profile(problem, Separable.of(problem))):
         return None

@@ -69,7 +69,8 @@ class Subproblems:
         smooth = origin[picked], np.ascontiguousarray(gradients[:, picked]), of_members(self.smooth.scale, members)
         problem = matrix, self.curvature.is_root, *smooth, rows, offset, costs, max(map(len, fixed)) > 1, lengths, sizes
         solve = partial(method.solve, *problem, start[picked], self._clock.stop, *scratch, *outcome)
-        self._clock.spend(KERNEL_CALL + 5 * matrix.size)
+        refactored = self.curvature.is_root and self.smooth.data and not form.problem.loss.quadratic  # at every step
+        self._clock.spend(KERNEL_CALL + matrix.size * (5 + form.problem.data.n / 20 if refactored else 5))
         self._clock.run(solve, quick=(m + k) ** 2 * (m + count) < _QUICK)
         return outcome
 
