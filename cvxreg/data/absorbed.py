@@ -73,8 +73,10 @@ def absorbed_factor(block: Any, weights: Array, lean: Array, size: Array, ridge:
 
     `size` is the root of that matrix's diagonal. None where too few columns are apart.
     """
-    rows, counts = block.tocsr(), np.diff(block.indptr)
-    apart = columns_apart(rows, counts)
+    counts = np.diff(block.indptr)
+    if np.sort(counts)[: int(_LEAST_SHARE * len(size))].sum() > len(weights):
+        return None
+    apart = columns_apart(rows := block.tocsr(), counts)
     if len(apart) < _LEAST_SHARE * len(size) or len(size) - len(apart) > _MOST_DENSE:
         return None
     lengths = np.sqrt(weights @ block.power(2) + ridge)

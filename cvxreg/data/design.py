@@ -264,11 +264,6 @@ class Design(ABC):
     def factor(self, columns: Array | None = None) -> Factor:
         """A factor of `√S·Z` on some columns, or on all, as accurate as a QR."""
 
-    @property
-    def entangled(self) -> int:
-        """The number of columns, less a large set that share no row, if one is easily found."""
-        return self.m
-
     def quick_factor(self, columns: Array | None = None, ridge: Array | None = None) -> Factor | None:
         """Of `Z'SZ + diag(ridge)`, where the columns' pattern gives one for far less than a dense one costs."""
         return None

@@ -171,16 +171,6 @@ class Sparse(Stored):
             factor = self._quick[key] = self._absorbing(columns, ridge)
         return factor
 
-    @cached_property
-    def entangled(self) -> int:
-        starts, middle = self._values.indptr, self.p // 2
-        rows = self._values.indices[starts[max(middle - 150, 0)] : starts[min(middle + 150, self.p)]]
-        if (
-            self.m <= _FEW or len(rows) > self.n or len(np.unique(rows)) < len(rows)
-        ):  # a glance, which as a rule is enough
-            return self.m
-        return self.m - len(columns_apart(self._by_row, np.diff(self.by_column.indptr)))
-
     def curvature(self, loss: Loss, point: Array, damping: float) -> Self:
         other = super().curvature(loss, point, damping)
         other._quick = {}

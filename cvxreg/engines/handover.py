@@ -7,10 +7,12 @@ no such bound. So they get about the interior point's time, counted in operation
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
+from cvxreg.data.sparse import Sparse
 from cvxreg.engines.base import Engine
 from cvxreg.engines.descent.blocks import not_separable
-from cvxreg.engines.interior.engine import INTERIOR, expected_time
+from cvxreg.engines.interior.engine import INTERIOR, expected_time, time_by_pattern
 from cvxreg.engines.quadratic import coupled_ridges
 from cvxreg.problem.atoms import Linf
 from cvxreg.problem.problem import Problem
@@ -18,6 +20,7 @@ from cvxreg.problem.problem import Problem
 # Of the interior point's time. Only the kernels count their effort, and one factor cannot be cut short.
 _SHARES = {"lapack": math.inf, "descent": 1.0, "active_set": 1.0, "newton": 0.7, "quantile": 0.5, "pricing": 0.7}
 _SEARCH = 1.5e7  # nanoseconds that a search for a price takes at least, under Huber or quantile loss
+_ORDERING = 400  # nanoseconds for each entry of X: about two orderings
 _SMALL = 100  # columns, on which pivots are never so slow as to be passed over
 _ALWAYS_FACTORED = 400
 _LARGEST_COPY = 2**27  # numbers
@@ -45,15 +48,38 @@ def _pivoting_time(problem: Problem) -> float:
     return max(multiples) * repeats * m**3
 
 
-def allowance(problem: Problem, engine: Engine, warm: bool) -> float:
-    """The effort that `engine` may spend before the interior point takes over, in nanoseconds."""
-    data = problem.data
-    if engine.name not in _SHARES or data.diagonal or INTERIOR.declines(problem):
-        return math.inf
-    if min(data.n, data.entangled) > _LARGEST_FACTOR or (not data.sparse and data.n * data.m > _LARGEST_COPY):
-        return math.inf
+def _may_hand_over(problem: Problem, engine: Engine) -> bool:
     if engine.name == "lapack" and not any(term.strength.all() for term in coupled_ridges(problem)):
-        return math.inf  # it works on X's shorter side too, and only it finds the least norm
+        return False  # it works on X's shorter side too, and only it finds the least norm
+    return engine.name in _SHARES and not problem.data.diagonal and not INTERIOR.declines(problem)
+
+
+def allowances(problem: Problem, engine: Engine, warm: bool) -> Iterator[float]:
+    """The efforts that `engine` may spend in turn, each from where the last one ended.
+
+    A band, or dummies, can make the interior point's factor far cheaper than X's shape says. Finding that out takes
+    an ordering, so it waits until the engine has spent, or is sure to spend, a few times as long.
+    """
+    data, effort = problem.data, allowance(problem, engine, warm)
+    if isinstance(data, Sparse) and problem.count == 1 and engine.name != "lapack" and _may_hand_over(problem, engine):
+        first = _ORDERING * data.fill * data.n * data.p + 5e7
+        if effort > 3 * first:
+            spent, pivoting = 0.0, 0.0 if warm else _pivoting_time(problem)
+            if pivoting < first:
+                yield (spent := first)
+            time = time_by_pattern(problem)
+            effort = 0.0 if pivoting > time else min(effort, _SHARES[engine.name] * time) - spent
+    if effort > 0:
+        yield effort
+
+
+def allowance(problem: Problem, engine: Engine, warm: bool) -> float:
+    """The effort that `engine` may spend before the interior point takes over, in nanoseconds, by X's shape."""
+    data = problem.data
+    if min(data.n, data.m) > _LARGEST_FACTOR or (not data.sparse and data.n * data.m > _LARGEST_COPY):
+        return math.inf
+    if not _may_hand_over(problem, engine):
+        return math.inf
     time = expected_time(problem)
     if problem.count == 1 and not warm:
         searches = engine.name == "pricing" and not problem.loss.quadratic and time < _SEARCH

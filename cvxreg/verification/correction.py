@@ -92,7 +92,7 @@ def corrected(prices: Prices, target: float, enough: float, most_columns: float)
     """
     data, best = prices.data, np.inf
     many = not data.diagonal and data.m > _MANY and (data.sparse or data.n < data.m)
-    ways: dict[_Way, bool] = {"quick": 2 * data.entangled < data.m, "stacked": many, "full": True}
+    ways: dict[_Way, bool] = {"quick": many and data.sparse, "stacked": many, "full": True}
     for way in (way for way, applies in ways.items() if applies):
         if (best := np.fmin(best, _bound(prices, target, most_columns, way))) <= enough:
             break

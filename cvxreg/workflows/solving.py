@@ -10,7 +10,7 @@ import numpy as np
 
 from cvxreg.engines import AUTOMATIC, ENGINES, INTERIOR
 from cvxreg.engines.base import INFEASIBLE, UNBOUNDED, Engine, Run, resting
-from cvxreg.engines.handover import allowance, columns_worth_factoring
+from cvxreg.engines.handover import allowance, allowances, columns_worth_factoring
 from cvxreg.errors import ModelError, UnboundedError
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.scaling import Scales
@@ -86,11 +86,12 @@ def _attempt(
     engine: Engine, problem: Problem, start: Solution | None, shared: Run, may_hand_over: bool
 ) -> tuple[Engine, Run, Solution]:
     """An engine that runs out of its allowance gives way to the interior point."""
-    if effort := allowance(problem, engine, start is not None) if may_hand_over else np.inf:
+    for effort in allowances(problem, engine, start is not None) if may_hand_over else [np.inf]:
         run = Run(shared.tol, shared.clock.allowing(effort), shared.n_jobs, kept=shared.kept)
         solution = _propose(engine, problem, start, run)
         if run.clock.effort >= 0:
             return engine, run, solution
+        start = solution if problem.count == 1 else start
     return _attempt(INTERIOR, problem, start, shared, False)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from cvxreg.data.dense import Dense
 from cvxreg.data.rough_gram import nearly_dependent
+from cvxreg.data.sparse import Sparse
 from cvxreg.engines.active_set.engine import ACTIVE_SET, sample_for, selects, while_few
 from cvxreg.engines.base import Engine, Run, resting
 from cvxreg.engines.descent.blocks import Blocks, not_separable
@@ -61,7 +62,7 @@ def _by_sweeps(problem: Problem, start: Solution | None, run: Run) -> Solution:
     """A long batch goes in a fixed number of stretches, each from a cold start, so that threads can share it."""
     from cvxreg.engines.descent.rounds import Descent
     from cvxreg.engines.descent.rows import under_rows
-    from cvxreg.engines.descent.working_set import WorkingSet
+    from cvxreg.engines.descent.working_set import WorkingSet, gram_sweeps_quicker
 
     data, whole = problem.data, None
     if problem.count >= 20 and not (data.sparse or len(problem.rows)) and data.n < data.m < _MOST_SHARED / data.n:
@@ -78,7 +79,11 @@ def _by_sweeps(problem: Problem, start: Solution | None, run: Run) -> Solution:
 
     if problem.count < 40 or data.n * data.m < 1e5:
         return stretch(slice(None))
-    if not data.sparse and 1.5 * data.m <= min(data.n, 18 * problem.count):
+    if isinstance(data, Sparse):  # the second limit keeps its cost to a sweep or so for each member
+        wants_gram = gram_sweeps_quicker(data, data.m) and data.fill * data.p < 4 * problem.count and data.m <= 4000
+    else:
+        wants_gram = data.m <= 12 * problem.count
+    if wants_gram and 1.5 * data.m <= data.n:
         data.gram()  # by all threads together; otherwise each stretch would form it alone
     ends = [round(share * problem.count) for share in _CUTS]
     solution, stretches = resting(problem, start), [slice(*pair) for pair in pairwise(ends)][::-1]

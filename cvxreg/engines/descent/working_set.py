@@ -41,6 +41,11 @@ _MOST_IN_GRAM = 2500  # columns whose Gram matrix costs about as much as the swe
 _QUICK = 1e6  # entries times members that are swept too soon to be worth watching from another thread
 
 
+def gram_sweeps_quicker(data: Sparse, columns: int) -> bool:
+    """A stored entry is read twice, and takes as long as several dense ones."""
+    return 8 * data.fill * data.n > columns
+
+
 class WorkingSet:
     _table: Array
     _grams: Array
@@ -85,7 +90,12 @@ class WorkingSet:
     def _lay_out(self, data: Design, sizes: Array, members: int) -> None:
         self._table, self._grams = np.zeros((TABLE_ROWS, len(self.columns))), np.empty(self._blocks[PLACE, -1])
         self._table[[PUSH, PULL]], lengths = 1, self._lengths
-        self._matrix = self._sparse(data) if isinstance(data, Sparse) else self._dense(data, members)
+        if not isinstance(data, Sparse):
+            self._matrix = self._dense(data, members)
+        elif data.has_gram and gram_sweeps_quicker(data, len(self.columns)):
+            self._matrix = self._written_out(self._from_gram(data), True)
+        else:
+            self._matrix = self._sparse(data)
         block_grams(self._matrix, self._table, lengths, self._blocks, np.zeros(self._height + 2), self._grams)
         for size in np.unique(sizes[sizes > 1]):
             self._rotate(np.flatnonzero(sizes == size), size, lengths * (data.size[self.columns] > 0))
@@ -102,15 +112,22 @@ class WorkingSet:
     def _dense(self, data: Design, members: int) -> Matrix:
         """Tall columns give way to their Gram matrix, unless forming it would cost more than the sweeps."""
         assert isinstance(data, Dense)
-        columns, scales = self.columns, 1 / data.extent[self.columns]
+        columns = self.columns
         if on_rows := data.n < 1.5 * len(columns) or (len(columns) > _MOST_IN_GRAM * members and not data.has_gram):
             values = data.transposed(columns, rough=True)
         elif data.has_gram or (members > 1 and data.m < min(3 * len(columns), data.n)):
-            values = (submatrix(data.gram(), columns) * scales * scales[:, None]).astype(np.float32)
+            values = self._from_gram(data)
         else:
             values = data.rough_gram(columns)
+        return self._written_out(values, not on_rows)
+
+    def _from_gram(self, data: Design) -> Array:
+        scales = 1 / data.extent[self.columns]
+        return (submatrix(data.gram(), self.columns) * scales * scales[:, None]).astype(np.float32)
+
+    def _written_out(self, values: Array, is_gram: bool) -> Matrix:
         self._height = values.shape[1]
-        return np.arange(len(columns)) * self._height, _NO_ROWS, values.ravel(), not on_rows
+        return np.arange(len(self.columns)) * self._height, _NO_ROWS, values.ravel(), is_gram
 
     def _rotate(self, groups: Array, size: int, lengths: Array) -> None:
         """Replace these groups' Gram matrices by their axes, where nothing else in a group has a direction."""

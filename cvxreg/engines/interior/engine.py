@@ -26,17 +26,27 @@ _FEW_COLUMNS_PAY = 5e7  # nanoseconds for a solve on all columns
 _DEAREST_SPARSE = 3e8  # nanoseconds for a factor; beyond this, a general sparse one may find less fill
 
 
+def _with_factors_of(problem: Problem, cost: float) -> float:
+    data = problem.data
+    pairs = data.m + sum(map(len, problem.coupling_maps)) + (data.n if data.sparse or not problem.loss.quadratic else 0)
+    return _STEPS * (3e5 + 100 * pairs + cost)
+
+
 def expected_time(problem: Problem) -> float:
-    """Of one member, in nanoseconds, if nothing is gained from the pattern of a sparse X but for dummies."""
-    data, m, maps = problem.data, problem.data.m, problem.coupling_maps
-    long = sum(len(of) for of in maps if len(of.values) > 30 * len(of))
+    """Of one member, in nanoseconds, if nothing is gained from the pattern of a sparse X."""
+    data, m = problem.data, problem.data.m
+    long = sum(len(of) for of in problem.coupling_maps if len(of.values) > 30 * len(of))
     n, varying = data.n + long, long + (0 if problem.loss.quadratic or data.sparse else data.n)
     by_columns = m * m * (3 + varying / 40 + m / 80) + 8 * varying * m
     by_rows = n * n * (3 + n / 80 + (0 if data.sparse else m / 40)) + (2 if data.sparse else 6) * n * m
-    pairs = m + sum(map(len, maps)) + (data.n if data.sparse or not problem.loss.quadratic else 0)
-    tied = data.entangled + long + sum(len(of) for of in maps if not of.unit and len(of.values) <= 30 * len(of))
-    by_envelope = 300 * n + m * tied * (6 + tied / 16) if tied < m else np.inf
-    return _STEPS * (3e5 + 100 * pairs + min(by_columns, by_rows, by_envelope))
+    return _with_factors_of(problem, min(by_columns, by_rows))
+
+
+def time_by_pattern(problem: Problem) -> float:
+    """The same for one member on sparse X, from an ordering of its factor; inf where that factor is too dear."""
+    stack = Saddle(problem).stack
+    cost = cheapest(stack, True).cost
+    return _with_factors_of(problem, cost + 20 * stack.compressed.nnz) if cost < _DEAREST_SPARSE else np.inf
 
 
 def _declines(problem: Problem) -> str | None:
@@ -68,7 +78,7 @@ def _suits(problem: Problem) -> bool:
     if not problem.data.sparse or expected_time(problem) < _STEPS * _DEAREST_SPARSE:
         return True
     member = problem.member(problem.count - 1)
-    return FewColumns(member).expected() < 1500 or cheapest(Saddle(member).stack, True).cost < _DEAREST_SPARSE
+    return FewColumns(member).expected() < 1500 or time_by_pattern(member) < np.inf
 
 
 def _doubtful(problem: Problem) -> Array:
