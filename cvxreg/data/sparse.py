@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from cvxreg.data.absorbed import absorbed_factor, columns_apart
+from cvxreg.data.absorbed import absorbed_factor
 from cvxreg.data.dependence import confirmed
 from cvxreg.data.design import Setup, Sweep
 from cvxreg.data.factor import Factor

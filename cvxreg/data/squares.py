@@ -7,14 +7,14 @@ from cvxreg.runtime.arrays import Array
 from cvxreg.runtime.threads import blas_for_factor, even_spans, summed
 
 
-def shifted_cholesky(lower: Array) -> Array:
+def shifted_cholesky(lower: Array, bulk: Array | None = None) -> Array:
     """For `dpotrs`, from the lower triangle, with as small a shift of the diagonal as rounding allows.
 
-    That shift is left in the matrix.
+    That shift is left in the matrix. It is relative to `bulk`, if the diagonal is what a subtraction left of that.
     """
     diagonal = lower.diagonal().copy()
     for shift in (1e-15, 1e-13, 1e-11, 1e-8, 1e-4, 1.0, 1e4):
-        np.fill_diagonal(lower, diagonal * (1 + shift))
+        np.fill_diagonal(lower, diagonal * (1 + shift) if bulk is None else diagonal + shift * bulk)
         with blas_for_factor(len(lower)):
             factor, failed = lapack.dpotrf(lower.T, clean=False)
         if not failed:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.linear_model import lasso_path
+from sklearn.linear_model import enet_path, lasso_path
 
 import cvxreg as cr
 from cvxreg.data.opening import open_design
@@ -76,3 +76,24 @@ def test_ridge_whether_or_not_it_converges_by_iteration(strength, shape):
     fit = model.fit(sparse.csc_array(X), y, engine="lapack")
     assert_allclose(fit.coef, expected, atol=1e-7)
     assert model.fit(sparse.csc_array(X), y, tol=1e-5).objective == pytest.approx(fit.objective, rel=1e-5)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_a_wide_ridge_path_with_weights_and_a_strength_for_each_column(intercept):
+    (X, y), r = words(90, 1100), np.random.default_rng(0)
+    weights, scales, grid = r.integers(0, 3, 90), r.uniform(0.5, 2, 1100), np.geomspace(1, 1e-4, 9)
+    share = weights / weights.sum()
+    rows, target = (np.sqrt(share) * (part - intercept * share @ part).T for part in (X / scales, y))
+    expected = [rows @ np.linalg.solve(rows.T @ rows + a * np.eye(90), target) / scales for a in grid]
+    model = cr.Model(cr.squared() + cr.Param("a") * cr.ridge(scales * cr.w), intercept=intercept)
+    path = model.path(sparse.csr_array(X), y, grid, sample_weight=weights, engine="lapack")
+    assert_allclose(path.coef, expected, atol=1e-9)
+
+
+def test_an_elastic_net_path_on_well_filled_columns():
+    r = np.random.default_rng(0)
+    X = r.normal(size=(1000, 600)) * (r.random((1000, 600)) < 0.12)
+    y, grid = X[:, :40].sum(axis=1) + r.normal(size=1000), np.geomspace(0.1, 1e-3, 40)
+    model = cr.Model(cr.squared() + cr.Param("a") * (cr.l1(cr.w) + cr.ridge(cr.w)))
+    expected = enet_path(X - X.mean(axis=0), y - y.mean(), alphas=2 * grid, tol=1e-13)[1].T
+    assert_allclose(model.path(sparse.csc_array(X), y, grid, engine="descent").coef, expected, atol=1e-8)

@@ -7,8 +7,9 @@ from scipy import sparse
 
 from cvxreg.data.stack.envelope import Envelope
 from cvxreg.data.stack.rows import Stack, Weights
-from cvxreg.data.stack.systems import ByColumns, ByLongRows
+from cvxreg.data.stack.systems import ByAbsorbing, ByColumns, ByLongRows
 from cvxreg.engines.interior.banded import Banded
+from tests.support.dummies import panel
 
 WIDTH = 60
 
@@ -63,3 +64,14 @@ def test_the_envelope_of_a_shuffled_chain_with_a_hub_stays_thin():
     chain = np.diff(np.eye(500)[np.random.default_rng(0).permutation(500)], axis=0)
     stack = Stack(np.zeros((0, 501)), sparse.csr_array(np.column_stack([np.ones(499), chain])), 0, np.zeros(0, int))
     assert Envelope(stack, np.ones(499, dtype=bool)).entries < 4 * 501
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_absorbing_solves_the_same_equations(seed):
+    r = np.random.default_rng(seed)
+    matrix = np.vstack([panel(seed, (WIDTH - 10, 6), 200)[0], np.eye(WIDTH)[::2]])
+    system = ByAbsorbing(Stack(matrix[:0], sparse.csr_array(matrix), 200, np.zeros(0, int)), np.arange(4, WIDTH - 6))
+    softness, top, f, g = 10 ** r.uniform(-2, 2, 230), r.random(WIDTH), r.normal(size=WIDTH), r.normal(size=230)
+    x, v = system.factored(Weights(top, softness, np.zeros(0)))(f, g)
+    assert_allclose(x, np.linalg.solve(np.diag(top) + matrix.T / softness @ matrix, f + matrix.T @ (g / softness)))
+    assert_allclose(v, (matrix @ x - g) / softness, atol=1e-10)

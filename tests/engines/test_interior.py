@@ -185,3 +185,14 @@ def test_a_banded_factor_is_not_charged_as_a_dense_one():
     y = np.random.default_rng(0).normal(size=20_000)
     ENGINES["lapack"].solve(bind(model, open_design(model, None, y, None)), None, run)
     assert not run.clock.expired
+
+
+def test_a_band_is_handed_over_however_many_columns_it_has():
+    """Sweeps crawl on a blur, and a dense factor of these columns would take most of a gigabyte."""
+    r, count = np.random.default_rng(0), 9000
+    blur = sparse.diags_array(list(np.exp(-(np.arange(-9, 10) ** 2) / 12)), offsets=range(-9, 10), shape=(count,) * 2)
+    y = blur @ (r.random(count) < 0.05) + 0.01 * r.normal(size=count)
+    fit = cr.Model(constraints=w >= 0, intercept=False).fit(blur, y)
+    pull = blur.T @ (y - blur @ fit.coef)
+    assert fit.engine == "interior"
+    assert max(pull.max(), np.abs(pull[fit.coef > 0]).max()) < 1e-10

@@ -1,13 +1,15 @@
-"""Two ways to solve with a stack: a dense factor as large as its columns, or one as large as its long rows."""
+"""Ways to solve with a stack: a dense factor of its columns, of those that are not apart, or of its long rows."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
+from cvxreg.data.apart import columns_apart, could_be_apart, eliminated
 from cvxreg.data.squares import shifted_cholesky, square
 from cvxreg.data.stack.envelope import Envelope
 from cvxreg.data.stack.rows import Solve, Stack, Weights
@@ -22,6 +24,14 @@ _PER_PRODUCT = 1 / 20  # nanoseconds for each multiplication in BLAS 3
 def _long(stack: Stack) -> Array:
     """Which of the compressed rows are best written out."""
     return stack.lengths > max(_LONG, stack.width / 8)
+
+
+def _by_normal_equations(stack: Stack, weights: Weights, inverse: Callable[[Array], Array]) -> Solve:
+    def solve(first: Array, second: Array) -> tuple[Array, Array]:
+        x = inverse(first + stack.adjoint(stack.weighed(weights, second)))
+        return x, stack.weighed(weights, stack.times(x) - second)
+
+    return solve
 
 
 class ByColumns:
@@ -57,12 +67,37 @@ class ByColumns:
             add_lower_gram(*stack.bends[:2], values, -weight, *target)
         gram.ravel()[:: width + 1] += weights.top
         factor = shifted_cholesky(gram)
+        return _by_normal_equations(stack, weights, lambda right: lapack.dpotrs(factor, right)[0])
 
-        def solve(first: Array, second: Array) -> tuple[Array, Array]:
-            x = lapack.dpotrs(factor, first + stack.adjoint(stack.weighed(weights, second)))[0]
-            return x, stack.weighed(weights, stack.times(x) - second)
 
-        return solve
+class ByAbsorbing:
+    """For compressed rows alone, in no groups; see `apart`."""
+
+    def __init__(self, stack: Stack, apart: Array) -> None:
+        rows = stack.compressed
+        self._stack, self._apart, self._others = stack, apart, np.delete(np.arange(stack.width), apart)
+        self._absorbed, self._rest = rows[:, apart].tocsc(), rows[:, self._others]
+        self._squares, width = self._absorbed.power(2).T, len(self._others)
+        lengths = np.diff(self._rest.indptr).astype(float)
+        across = np.minimum(lengths @ self._absorbed.astype(bool), width)
+        products = min(across @ across, len(apart) * width**2 / 30) + lengths @ lengths
+        self.cost = 5e5 + 10 * rows.nnz + products / 2 + width**2 * (8 + _PER_PRODUCT * width / 4)
+        self.numbers = 5 * width**2
+
+    def factored(self, weights: Weights) -> Solve:
+        apart, others, row_weights = self._apart, self._others, 1 / weights.softness
+        lengths = np.sqrt(self._squares @ row_weights + weights.top[apart])
+        across, complement, diagonal = eliminated(self._absorbed, self._rest, row_weights, lengths)
+        complement.flat[:: len(others) + 1] += weights.top[others]
+        factor, turned = shifted_cholesky(complement, diagonal + weights.top[others]), across.T
+
+        def inverse(right: Array) -> Array:
+            x, halved = np.empty(len(right)), right[apart] / lengths
+            x[others] = lapack.dpotrs(factor, right[others] - turned @ halved)[0]
+            x[apart] = (halved - across @ x[others]) / lengths
+            return x
+
+        return _by_normal_equations(self._stack, weights, inverse)
 
 
 class ByLongRows:
@@ -139,9 +174,13 @@ class ByLongRows:
         return solve
 
 
-def cheapest(stack: Stack, varies: bool) -> ByColumns | ByLongRows:
-    ways: list[ByColumns | ByLongRows] = [ByColumns(stack, varies)]
-    if ways[0].cost > 2e5 and len(stack.dense) < stack.width:
+def cheapest(stack: Stack, varies: bool) -> ByColumns | ByAbsorbing | ByLongRows:
+    ways: list[ByColumns | ByAbsorbing | ByLongRows] = [ByColumns(stack, varies)]
+    if ways[0].cost > 3e6 and not (len(stack.dense) or stack.groups):
+        counts = np.bincount((rows := stack.compressed).indices, minlength=stack.width)
+        if could_be_apart(counts, stack.count) and 0 < len(apart := columns_apart(rows, counts)) < stack.width:
+            ways.append(ByAbsorbing(stack, apart))
+    if ways[-1].cost > 2e5 and len(stack.dense) < stack.width:
         ways.append(ByLongRows(stack, _long(stack)))
         if len(stack.dense) < stack.of_data < stack.width:
             ways.append(ByLongRows(stack, _long(stack) | (np.arange(len(stack.lengths)) < stack.of_data)))

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cvxreg.data.stack.rows import Weights
-from cvxreg.data.stack.systems import ByColumns, ByLongRows
+from cvxreg.data.stack.systems import ByAbsorbing, ByColumns, ByLongRows
 from cvxreg.engines.interior.banded import Banded
 from cvxreg.engines.interior.saddle import Saddle
 from cvxreg.runtime.arrays import Array
 
-System = Banded | ByColumns | ByLongRows
+System = Banded | ByAbsorbing | ByColumns | ByLongRows
 
 
 class Iterate(NamedTuple):
