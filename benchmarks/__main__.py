@@ -14,7 +14,7 @@ from benchmarks.real import REAL_JOBS
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("jobs", nargs="*", help=f"any of: {', '.join(JOBS)}; with --real: {', '.join(REAL_JOBS)}")
 parser.add_argument("--real", type=Path, metavar="FOLDER", help="race on the published data sets in this folder")
-parser.add_argument("--set", choices=SETS, default="main", help="or single lassos of many shapes, or custom terms")
+parser.add_argument("--set", choices=SETS, default="main", help="or single lassos, fixed effects or custom terms")
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--scale", type=float, default=1.0, help="multiplies the large dimensions")
 parser.add_argument("--correlation", type=float, default=0.5, help="between neighbouring columns")

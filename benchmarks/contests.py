@@ -12,6 +12,7 @@ import cvxreg as cr
 from benchmarks.foreign import in_numpy1, in_r
 from benchmarks.race import ACCURACY, Job, Peer
 from cvxreg import w
+from cvxreg.problem.atoms.base import shared_facts
 
 TOLERANCES = [10.0**-k for k in range(1, 15)]
 LAM = cr.Param("lam")
@@ -25,6 +26,16 @@ def ours(call, s, *arguments, **keywords):
             if s.penalised is not w
             else (fit.coef, fit.intercept)
         )
+
+    return run
+
+
+def first_time(call):
+    """With nothing left of what CVXPY compiled for earlier calls."""
+
+    def run(*arguments, **keywords):
+        shared_facts.cache_clear()
+        return call(*arguments, **keywords)
 
     return run
 
@@ -272,10 +283,11 @@ def quantile_lasso(s, level=0.5):
     return Job(s.title("Quantile + L1"), ours(cr.Model(cr.quantile(level) + strength * cr.l1(w)).fit, s), score, peers)
 
 
-def custom_term(s, title, function, radius=None, lasso=0.0):
+def custom_term(s, title, function, radius, lasso, again):
     """`auto` goes through CVXPY, and may take 1.5 times as long.
 
-    With `radius`, the coefficients lie in that ball. `lasso` is the strength of an added l1 penalty.
+    With `radius`, the coefficients lie in that ball. `lasso` is the strength of an added l1 penalty. Unless it is
+    fitted `again`, each call compiles all its terms.
     """
     penalty = 0.05 * cr.custom(function, w)
     penalty = penalty + lasso * cr.l1(w) if lasso else penalty
@@ -286,7 +298,7 @@ def custom_term(s, title, function, radius=None, lasso=0.0):
 
     score = objective(s, lambda coef: by_hand(cp.Constant(coef[0]))[0].value)
     peer = Peer("plain CVXPY", plain_cvxpy(s, by_hand, cp.CLARABEL), target=1 / 1.5)
-    return Job(s.title(title), ours(model.fit, s), score, [peer])
+    return Job(s.title(title), ours(model.fit if again else first_time(model.fit), s), score, [peer])
 
 
 def huber_lasso(s):

@@ -103,6 +103,15 @@ class Variant:
         Y = X @ r.permuted(weights, axis=1).T + noise * r.standard_normal((n, targets))
         return Sample.of(self.held(X), Y if targets > 1 else Y[:, 0])
 
+    def panel(self, n, levels, controls=8):
+        """Some controls that vary with the first category, then a full set of dummies for each category."""
+        r, X = self.columns(n, controls)
+        codes = [r.integers(count, size=n) for count in levels]
+        dummies = [sparse.csr_array((np.ones(n), (np.arange(n), code)), (n, k)) for code, k in zip(codes, levels)]
+        X = sparse.csc_matrix(sparse.hstack([X + r.standard_normal((levels[0], controls))[codes[0]], *dummies]))
+        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+        return Sample.of(X, X @ r.standard_normal(X.shape[1]) + r.standard_t(4, n))
+
     def words(self, n, p, entries):
         """Counts of words whose frequencies fall as 1/rank."""
         r = np.random.default_rng([self.seed, n, p])

@@ -10,7 +10,7 @@ from functools import partial
 import cvxpy as cp
 import numpy as np
 
-from benchmarks import contests
+from benchmarks import contests, dummies
 from benchmarks.race import Job, Peer
 
 
@@ -81,10 +81,10 @@ def single_lasso(n, p, share, v):
     return contests.lasso(v.regression(v.size(n), v.size(p), 20), share, f"Lasso at {share:.0%}")
 
 
-def custom_term(title, function, radius, lasso, n, p, is_sparse, v):
+def custom_term(title, function, radius, lasso, n, p, is_sparse, again, v):
     n, p = v.size(n), v.size(p)
     sample = replace(v.words(n, p, 10 * n), name="sparse") if is_sparse else v.plain.regression(n, p, 10)
-    return contests.custom_term(sample, title, function, radius, lasso)
+    return contests.custom_term(sample, title, function, radius, lasso, again)
 
 
 LASSO_SHAPES = [(500, 30), (20_000, 100), (20_000, 500), (2000, 800), (200, 2000), (500, 5000)]
@@ -101,9 +101,12 @@ SETS = {
     "lassos": {
         f"{n}x{p}_{share}": partial(single_lasso, n, p, share) for n, p in LASSO_SHAPES for share in (0.1, 0.02)
     },
-    "custom": {
-        f"{name}_{n}x{p}": partial(custom_term, *term, n, p, is_sparse)
+    "dummies": dummies.JOBS,
+} | {
+    title: {
+        f"{name}_{n}x{p}": partial(custom_term, *term, n, p, is_sparse, again)
         for name, term in CUSTOM_TERMS.items()
         for n, p, is_sparse in CUSTOM_SHAPES
-    },
+    }
+    for title, again in (("custom", False), ("custom_again", True))
 }

@@ -60,9 +60,16 @@ CONSTRAINTS = {
     "ball": lambda e, by, size: cr.norm2(e) <= 0.3 * size,
     "group budget": lambda e, by, size: cr.group_l2(e, by=by) <= size,
 }
+CUSTOM = {
+    "Huber": lambda u: cp.sum(cp.huber(u, 0.1)),
+    "1.5-norm": lambda u: cp.pnorm(u, 1.5),
+    "largest two": lambda u: cp.sum_largest(cp.abs(u), 2),
+    "log-sum-exp": cp.log_sum_exp,
+    "positive squares": lambda u: cp.sum_squares(cp.pos(u)),
+}
 
 
-def drawn(r):
+def drawn(r, custom=False):
     """The model, X, y, and their description."""
     n, p = shape = (SHAPES + SPARSE_SHAPES)[r.integers(len(SHAPES + SPARSE_SHAPES))]
     kind = "sparse" if shape in SPARSE_SHAPES else r.choice(list(COLUMNS))
@@ -75,7 +82,11 @@ def drawn(r):
     strength = r.choice([0.2, 0.03, 0.005]) * np.abs((y - y.mean()) @ X / n / units).max()
     penalty, rule = r.choice(list(PENALTIES)), r.choice(list(CONSTRAINTS) + ["free"] * 7)
     constraints = [] if rule == "free" else CONSTRAINTS[rule](e, by, 1.0 if raw else 1 / np.median(sd[sd > 0]))
-    model = cr.Model(loss + float(strength) * PENALTIES[penalty](e, by), constraints, intercept=r.random() < 0.85)
+    intercept, penalties = r.random() < 0.85, PENALTIES[penalty](e, by)
+    if custom:
+        name = r.choice(list(CUSTOM))
+        penalty, penalties = f"{penalty} + {name}", penalties + cr.custom(CUSTOM[name], e)
+    model = cr.Model(loss + float(strength) * penalties, constraints, intercept=intercept)
     return model, sparse.csr_array(X) if kind == "sparse" else X, y, f"{n} × {p}, {kind}: {loss}, {penalty}, {rule}"
 
 
@@ -87,9 +98,9 @@ def seconds(call):
     return np.inf
 
 
-def race(model, X, y):
+def race(model, X, y, tol=1e-8):
     """Our time and CVXPY's. A side that gives no answer takes forever."""
-    ours = min(seconds(lambda: model.fit(X, y)) for _ in range(2))
+    ours = min(seconds(lambda: model.fit(X, y, tol=tol)) for _ in range(2))
     problems = [model.to_cvxpy(X, y) for _ in range(2)]
     return ours, min(seconds(lambda: problems.pop().solve(solver=cp.CLARABEL)) for _ in range(2))
 
@@ -98,12 +109,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--count", type=int, default=500)
+    parser.add_argument("--custom", action="store_true", help="add a custom term to each model, and use tol=1e-6")
     arguments, found = parser.parse_args(), {"Dense, tall or square": [], "Dense, wide": [], "Sparse": []}
     warnings.simplefilter("ignore")
     for k in range(arguments.count):
-        model, X, y, name = drawn(np.random.default_rng([arguments.seed, k]))
+        model, X, y, name = drawn(np.random.default_rng([arguments.seed, k]), arguments.custom)
         form = 2 if sparse.issparse(X) else int(X.shape[0] < X.shape[1])
-        list(found.values())[form].append((*race(model, X, y), name))
+        list(found.values())[form].append((*race(model, X, y, 1e-6 if arguments.custom else 1e-8), name))
     print("| X | Models | Median ratio | At least 2× | Slower | Under 0.67× | Refused | Our total | CVXPY's total |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for form, races in filter(lambda pair: pair[1], found.items()):

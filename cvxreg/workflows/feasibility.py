@@ -66,7 +66,8 @@ def _polyhedron_is_feasible(problem: Problem, clock: Clock) -> bool:
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     _, costs, matrix, lower, upper = to_qp(problem)
-    return milp(0 * costs, constraints=LinearConstraint(matrix, lower, upper), bounds=Bounds()).status != 2
+    rows, options = LinearConstraint(matrix, lower, upper), {"time_limit": clock.remaining}
+    return milp(0 * costs, constraints=rows, bounds=Bounds(), options=options).status != 2
 
 
 def is_feasible(problem: Problem, least: Callable[[Problem], float], clock: Clock) -> bool:
