@@ -9,6 +9,7 @@ from cvxreg import w
 from cvxreg.engines.solvers import writers
 from cvxreg.problem.cones import ConeProgram, Matrices
 from tests.support.conformance import MODELS, twins
+from tests.support.dummies import panel
 from tests.support.peers import by_clarabel, data
 from tests.support.shared import ECOS, SOLVERS
 
@@ -234,3 +235,14 @@ def test_only_like_terms_share_a_compiled_form(xy):
         assert model.fit(X, y, sample_weight=weights, tol=1e-6).objective == pytest.approx(expected, rel=1e-6)
     knee[0], model = 2.0, cases[0][0]
     assert model.fit(*xy, tol=1e-6).objective == pytest.approx(by_clarabel(model, *xy), rel=1e-6)
+
+
+@pytest.mark.parametrize("loss", [cr.squared(), cr.huber(0.5), cr.quantile(0.3)], ids=str)
+@pytest.mark.parametrize("custom", [False, True])
+def test_dense_dummies_reach_the_solver_uncentred(loss, custom):
+    X, y, _ = panel(levels=(40, 5), rows=45)
+    penalty = cr.custom(cp.sum_squares, w) if custom else 2 * cr.ridge(w)
+    expected = cr.Model(loss + 0.2 * cr.ridge(w)).fit(X, y)
+    fit = cr.Model(loss + 0.1 * penalty).fit(X, y, engine="clarabel")
+    assert fit.solver_coef == pytest.approx(expected.coef, abs=1e-3)
+    assert fit.objective == pytest.approx(expected.objective, rel=1e-8)

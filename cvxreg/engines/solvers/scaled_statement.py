@@ -48,6 +48,7 @@ class ScaledStatement:
         data = problem.data
         # A solver is quicker on sparse rows than on their dense factor, unless they have more entries.
         self._compressed = compresses(problem) and not (isinstance(data, Sparse) and data.fill * data.n < data.m / 4)
+        self._lean = np.zeros(data.m)  # of the rows as they are stated
         self._add_loss()
         for budget in (None, *np.flatnonzero(problem.limits[0] < np.inf).tolist()):
             self._add_terms(budget)
@@ -77,6 +78,11 @@ class ScaledStatement:
             return
         counted = np.flatnonzero(data.row_weights)
         weights, rows, response = data.row_weights[counted], data.for_products(counted), data.response[0, counted]
+        self._lean = data.lean
+        if data.setup.centred and not data.sparse:  # a solver is far quicker if dummies keep their zeros
+            shift = np.append(data.shift, 0.0)
+            self._lean = shift * (2 * np.count_nonzero(rows == -shift, axis=0) > len(rows))
+            rows = rows + self._lean
         if loss.quadratic:
             shares = np.sqrt(weights) / root
             writer.add_squares(rows * scales.reach * shares[:, None], -response * shares)
@@ -121,8 +127,7 @@ class ScaledStatement:
     def answer(self, u: Array) -> tuple[Solution, dict[object, Array]]:
         """The solver's point and multipliers, in the problem's units."""
         problem, point, total = self._problem, u * self.scales.reach, self.scales.objective
-        if not self._compressed:
-            point[-1] += problem.data.lean @ point
+        point[-1] += self._lean @ point
         solution, forces = Solution.at(problem, point[None]), dict[object, Array]()
         if not self._split:
             return solution, forces
