@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvxreg.data.apart import columns_apart, could_be_apart, eliminated
+from cvxreg.data.apart import columns_apart, complement_of, could_be_apart, reaching_across
 from cvxreg.data.factor import Factor, triangular_solve
 from cvxreg.data.norms import largest_row_sum
 from cvxreg.runtime.arrays import Array
-from cvxreg.runtime.limits import require_memory
+from cvxreg.runtime.limits import has_room, require_memory
 
-_MOST_DENSE = 12_000
+_MOST_OTHERS = 12_000  # columns that are not absorbed
+_MOST_LINKS = 1e7  # they are held dense
 
 
 @dataclass(frozen=True)
@@ -51,24 +52,27 @@ class AbsorbedFactor(Factor):
 def absorbed_factor(block: Any, weights: Array, lean: Array, size: Array, ridge: Array) -> Factor | None:
     """Of `Z'SZ + diag(ridge)`, for `block = Z + lean`, with links that are yet to be `confirmed`.
 
-    `size` is the root of that matrix's diagonal. None where too few columns are apart.
+    `size` is the root of that matrix's diagonal. None where too few columns are apart, or too many dependent.
     """
     counts = np.diff(block.indptr)
     if not could_be_apart(counts, len(weights)):
         return None
     apart = columns_apart(rows := block.tocsr(), counts)
-    if not len(apart) or len(size) - len(apart) > _MOST_DENSE:
+    if not len(apart) or len(size) - len(apart) > _MOST_OTHERS:
         return None
     lengths = np.sqrt(weights @ block.power(2) + ridge)
     apart = apart[(size[apart] > 0) & (lengths[apart] > 0)]
     if centred := lean.any() and len(apart):  # the ones must stay basic, so the fullest of these joins the rest
         apart = np.delete(apart, np.abs(lean[apart] / lengths[apart]).argmax())
     others = np.setdiff1d(np.flatnonzero(size), apart, assume_unique=True)
-    if not len(apart) or not len(others):
+    if not (len(apart) and len(others) and has_room(4 * len(others) ** 2)):
         return None
-    require_memory(4 * len(others) ** 2, "A factor of X", "Use fewer columns, or a penalty.")
     absorbed, rest = block[:, apart], rows[:, others]
-    across, complement, _ = eliminated(absorbed, rest, weights, lengths[apart])
+    across, dead = reaching_across(absorbed, rest, weights, lengths[apart]), np.flatnonzero(size == 0)
+    nested = np.count_nonzero(across.power(2).sum(axis=0) > (1 - 1e-9) * lengths[others] ** 2)
+    if len(apart) * (nested + len(dead)) > _MOST_LINKS:
+        return None
+    complement, _ = complement_of(rest, weights, across)
     complement.flat[:: len(others) + 1] += ridge[others]
     scales = lengths[others]
     if centred:  # little is left of the ones, so that is formed before it is squared; and they are the first pivot
@@ -77,10 +81,9 @@ def absorbed_factor(block: Any, weights: Array, lean: Array, size: Array, ridge:
         complement[-1, -1] = weights @ left**2 + ridge[apart] @ shares**2
         scales[-1] = np.sqrt(complement[-1, -1] / 2)
     inner = Factor.by_pivots(complement, scales)
-    if centred and len(others) - 1 not in inner.basic:
+    basic = np.append(apart, others[inner.basic])
+    if (centred and len(others) - 1 not in inner.basic) or len(basic) * (len(size) - len(basic)) > _MOST_LINKS:
         return None
-    basic, dead = np.append(apart, others[inner.basic]), np.flatnonzero(size == 0)
-    require_memory(4 * len(basic) * (len(size) - len(basic)), "A factor of X", "Drop the dependent columns.")
     links = np.vstack([across @ inner.null_space / lengths[apart, None], inner.links])
     if centred:
         links[basic.argmax()] += lean[basic] @ links - lean[others[inner.dependent]]

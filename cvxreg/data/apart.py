@@ -41,15 +41,18 @@ def columns_apart(rows: Any, counts: Array) -> Array:
     return found if len(found) >= _LEAST_SHARE * width else found[:0]
 
 
-def eliminated(apart: Any, rest: Any, weights: Array, lengths: Array) -> tuple[Any, Array, Array]:
-    """`across`, the complement, and its diagonal before the elimination.
-
-    `apart` is compressed by columns and `rest` by rows.
-    """
+def reaching_across(apart: Any, rest: Any, weights: Array, lengths: Array) -> Any:
+    """`apart` is compressed by columns, and `rest` and the result by rows."""
     scaled = apart.T
     scaled.data = scaled.data * weights[scaled.indices] / lengths.repeat(np.diff(scaled.indptr))
-    across, gram = scaled @ rest, sparse_gram(rest, weights)
+    across = scaled @ rest
     across.sort_indices()
+    return across
+
+
+def complement_of(rest: Any, weights: Array, across: Any) -> tuple[Array, Array]:
+    """And its diagonal before the elimination."""
+    gram = sparse_gram(rest, weights)
     diagonal = gram.diagonal().copy()
-    gram -= sparse_gram(across, np.ones(len(lengths)))
-    return across, gram, diagonal
+    gram -= sparse_gram(across, np.ones(across.shape[0]))
+    return gram, diagonal

@@ -8,14 +8,14 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack, qr, solve_triangular
+from scipy.linalg import lapack, qr
 
 from cvxreg.runtime.arrays import Array, or_else
 from cvxreg.runtime.caching import cached_property
 from cvxreg.runtime.threads import blas_for_factor
 
 _GRAM_RCOND = 1e-9  # below this, a Cholesky factor of the Gram matrix has too few digits left
-_FEW_DEPENDENTS = _FEW_TIED = 200
+_FEW_DEPENDENTS = 200
 
 
 @dataclass(frozen=True)
@@ -120,28 +120,6 @@ class Factor:
 
     def solve(self, vectors: Array) -> Array:
         return self.unwhiten(self.whiten(vectors))
-
-    def least_norm(self, points: Array) -> Array:
-        """The least `‖w‖₂` with `w[basic] + links·w[dependent]` unchanged, in raw units. It changes the points."""
-        tied = np.flatnonzero(self.links.any(axis=1))
-        if not len(tied):
-            return points
-        links, basic = self.links[tied], self.basic[tied]
-        if len(tied) > max(_FEW_TIED, 2 * links.shape[1]):  # the narrow QR, of the null space
-            columns, null = np.append(basic, self.dependent), np.vstack([-links, np.eye(links.shape[1])])
-            q, r = qr(null, mode="economic", check_finite=False)
-            for _ in range(2):
-                points[:, columns] -= (null @ solve_triangular(r, (points[:, columns] @ q).T, check_finite=False)).T
-            return points
-        rows = np.vstack([np.eye(len(tied)), links.T])
-        order = np.argsort(-np.abs(rows).max(axis=1))  # with the rows sorted, a pivoted QR is accurate row by row
-        with blas_for_factor(len(tied)):
-            q, r, pivots = qr(rows[order], mode="economic", pivoting=True, check_finite=False)
-        shares, wanted = np.empty((len(rows), len(points))), points[:, basic[pivots]]
-        shares[order] = q @ solve_triangular(r, wanted.T, trans="T", check_finite=False)
-        points[:, self.dependent] = shares[len(tied) :].T
-        points[:, basic] -= points[:, self.dependent] @ links.T
-        return points
 
 
 def _least_eigenvalue(noise: Array, least_rcond: float) -> float:

@@ -173,7 +173,7 @@ class Sparse(Stored):
 
     def curvature(self, loss: Loss, point: Array, damping: float) -> Self:
         other = super().curvature(loss, point, damping)
-        other._quick = {}
+        other._quick = {}  # which holds for these weights only
         return other
 
     def _absorbing(self, columns: Array, ridge: Array) -> Factor | None:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from cvxreg.data.factor import Factor
+from cvxreg.data.null_space import NullSpace
 from cvxreg.runtime.arrays import EPS, Array, or_else
 
 
@@ -15,10 +16,9 @@ def on_equalities(factor: Factor, free: Array, rows: Array, values: Array) -> tu
     Moves in the factor's null space cost nothing. So only the combinations of rows that those cannot change have a
     multiplier, and if the rows merely choose among the free minimisers, it is exactly 0.
     """
-    null = linalg.qr(factor.null_space, mode="economic", check_finite=False)[0]
-    unit = or_else(np.linalg.norm(rows, axis=1), 1.0)
+    null, unit = NullSpace(factor), or_else(np.linalg.norm(rows, axis=1), 1.0)
     rows, values = rows / unit[:, None], values / unit
-    axes, rates, moves = linalg.svd(rows @ null, full_matrices=len(rows) > null.shape[1], check_finite=False)
+    axes, rates, moves = np.linalg.svd(null.coordinates(rows), full_matrices=len(rows) > len(factor.dependent))
     rank = np.count_nonzero(rates > 100 * EPS / factor.rcond)
     loose, firm = axes[:, :rank] / rates[:rank], axes[:, rank:]
     whitened = factor.whiten(firm.T @ rows)
@@ -27,7 +27,7 @@ def on_equalities(factor: Factor, free: Array, rows: Array, values: Array) -> tu
     for _ in range(2):
         push = (points @ rows.T - values) @ firm @ stiffness
         move = factor.unwhiten(push @ whitened)
-        points -= move - move @ null @ null.T
-        points -= (points @ rows.T - values) @ loose @ moves[:rank] @ null.T
+        points -= move - null.moves(null.coordinates(move))
+        points -= null.moves((points @ rows.T - values) @ loose @ moves[:rank])
         pushes += push
     return points, pushes @ firm.T / unit

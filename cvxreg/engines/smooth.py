@@ -10,6 +10,7 @@ from scipy import sparse
 from cvxreg.data.design import Design
 from cvxreg.data.factor import Factor
 from cvxreg.data.normal_equations import NormalEquations
+from cvxreg.data.null_space import least_norm
 from cvxreg.data.sparse import Sparse
 from cvxreg.engines.base import Engine, Run, one_by_one, resting
 from cvxreg.engines.conjugate_gradients import conjugate_gradients
@@ -144,7 +145,7 @@ def _by_factor(problem: Problem, factor: Factor) -> Solution:
             if not short or (precise and (np.linalg.norm(step * data.size, axis=1) <= 1e-11 * wanted).all()):
                 break
             precise = True
-    return with_ridge_multipliers(problem, factor.least_norm(points) + 0.0)
+    return with_ridge_multipliers(problem, least_norm(factor, points) + 0.0)
 
 
 def _step_time(data: Sparse) -> float:

@@ -17,6 +17,7 @@ from cvxreg.data.dense import Dense
 from cvxreg.data.design import Setup
 from cvxreg.data.factor import Factor
 from cvxreg.data.inputs import Rows, Table
+from cvxreg.data.null_space import least_norm
 from cvxreg.engines.base import Engine, Run
 from cvxreg.problem.problem import Problem, of_structure
 from cvxreg.problem.solution import Solution
@@ -63,16 +64,17 @@ def _partialled(problem: Problem, named: Array, factor: Factor) -> tuple[Dense, 
     left[size <= noise] = 0
     table = Table(left.T, Columns(count), np.where(size > noise, noise / or_else(2 * size, 1.0), 0.0))
     design = Dense(Rows(table, data.residuals(base), data.weights), Setup(problem.loss, False, False))
-    for points in units, base:
-        points[:, ~named] = factor.least_norm(points[:, ~named])
-    return design, units, base
+    points = np.vstack([units, base])
+    points[:, ~named] = least_norm(factor, points[:, ~named])
+    return design, points[:count], points[count:]
 
 
 def _solve(others: Sequence[Engine], problem: Problem, start: Solution | None, run: Run) -> Solution:
     named = _named(problem)
     design, units, base = _partialled(problem, named, problem.data.factor(np.flatnonzero(~named)))
     few = problem.on_columns(named, design)
-    engine = max((other for other in others if not other.declines(few)), key=lambda other: other.suits(few))
+    able = [other for other in others if not other.declines(few)]
+    engine = next((other for other in able if other.suits(few)), able[0])
     found = engine.solve(few, start and replace(start, points=start.points[:, named]), run)
     points = base + found.points @ units
     points[:, named] = found.points

@@ -86,14 +86,20 @@ class Clock:
         return future.result()
 
 
-def require_memory(numbers: float, what: str, fix: str) -> None:
-    """Refuse, before anything is allocated, to hold more float64 numbers than there is room for."""
-    if numbers < 2**24:
-        return
+def _free_bytes() -> int:
     import psutil
 
-    free = psutil.virtual_memory().available
-    if 8 * numbers > free:
+    return psutil.virtual_memory().available
+
+
+def has_room(numbers: float) -> bool:
+    """For so many float64 numbers."""
+    return numbers < 2**24 or 8 * numbers <= _free_bytes()
+
+
+def require_memory(numbers: float, what: str, fix: str) -> None:
+    """Refuse, before anything is allocated, to hold more than there is room for."""
+    if not has_room(numbers):
         raise DataError(
-            f"{what} needs about {8 * numbers / 1e9:,.1f} GB of memory and {free / 1e9:,.1f} GB is free. {fix}"
+            f"{what} needs about {8 * numbers / 1e9:,.1f} GB of memory and {_free_bytes() / 1e9:,.1f} GB is free. {fix}"
         )

@@ -199,6 +199,18 @@ class Evidence:
             columns = np.concatenate([t.map.columns for t in problem.terms if t.budget == k] or [np.zeros(0, np.intp)])
             self._add_slack(self.prices[:, k] * unspent[:, k], scale + self._work_on(columns), rounding[:, k], entry)
 
+    @cached_property
+    def loss_gradient(self) -> Array:
+        """From a pass of its own, since `leftover` is formed in the first one's place."""
+        data = self.problem.data
+        precise = data.precise_sweep(self.points, slopes=self.slopes) if self.precise else None
+        return (precise or data.sweep(self.points, slopes=self.slopes)).gradient
+
+    @property
+    def negligible(self) -> Array:
+        """A gain in the objective that is small beside the aim."""
+        return self._aim * self.reference / 10 + self.floor
+
     def held(self) -> Array:
         data = self.problem.data
         noise = 1e-10 * (self._slope_scale + 1e-3 * data.spread) + 100 * self.rounding

@@ -84,13 +84,28 @@ class Prices:
         return float(target / (self._fitted_distance[0] + TINY)) if first_order else target**0.5
 
     def unexplained(self, factor: Factor, columns: Array, leftover: Array) -> Array:
-        """What is left along the directions that the factor counts as lost, beyond what their noise explains."""
-        evidence = self.evidence
-        allowed = 4 * evidence.uncertainty(columns) + evidence.sweep.slope_size[:, None] * self.data.noise[columns]
-        remains = leftover[:, factor.dependent] - leftover[:, factor.basic] @ factor.links
-        return np.maximum(
-            np.abs(remains) - allowed[:, factor.dependent] - allowed[:, factor.basic] @ np.abs(factor.links), 0
-        )
+        """What is left along the directions that the factor counts as lost, beyond what their noise explains.
+
+        The columns' noise explains the loss's slope alone. A term's or a constraint's is real, however large they are.
+        """
+        evidence, problem, links = self.evidence, self.evidence.problem, np.abs(factor.links)
+
+        def along(forces: Array) -> Array:
+            return forces[:, factor.dependent] - forces[:, factor.basic] @ factor.links
+
+        def at_most(sizes: Array) -> Array:
+            return sizes[:, factor.dependent] + sizes[:, factor.basic] @ links
+
+        remains, rounding = along(leftover), at_most(4 * evidence.uncertainty(columns))
+        noise = at_most(evidence.sweep.slope_size[:, None] * self.data.noise[columns])
+        if not (problem.terms or problem.constrained):
+            return np.maximum(np.abs(remains) - rounding - noise, 0)
+        of_loss = along(evidence.loss_gradient[:, columns])
+        left = np.abs(remains - np.clip(remains, np.clip(of_loss, -noise, 0), np.clip(of_loss, 0, noise)))
+        # A force that hides in the rounding still counts, if the point has drifted far enough for it to matter.
+        hidden, extent = np.minimum(np.abs(remains - of_loss), left + rounding), self.data.extent[columns]
+        drift = (np.abs(evidence.points[:, columns]) * extent).max(axis=1, keepdims=True) / extent[factor.dependent]
+        return np.maximum(left - rounding, 0) + hidden * (hidden * drift > evidence.negligible[:, None])
 
     def through(self, factor: Factor, columns: Array) -> tuple[Array, Array, Array, Array]:
         """Hand these columns' leftover to the loss: the steps, `moved`, `doubt`, and what is `unexplained`."""

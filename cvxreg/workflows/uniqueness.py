@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from cvxreg.data.factor import Factor
+from cvxreg.data.null_space import NullSpace
 from cvxreg.problem.atoms import L1, Linf
 from cvxreg.problem.problem import Problem
 from cvxreg.problem.separable import Separable
@@ -37,14 +38,19 @@ def ambiguous_columns(problem: Problem, solved: Solved) -> Array | None:
         return columns[:0]
     if data.clearly_independent(columns) or not (factor := data.factor(columns)).dependent.size:
         return columns[:0]
-    moves = factor.null_space * data.extent[columns, None]  # in units of each column's size
-    if not plain:
+    extent = data.extent[columns]  # moves are in units of each column's size
+    if plain:
+        null = NullSpace(factor)
+        moved = columns[np.union1d(null.empty, null.columns[_moved(null.vectors * extent[null.columns, None])])]
+    else:
         kept, one_way = _restrictions(problem, solved, columns)
-        moves = _within(moves, kept / data.extent[columns])
-        one_way = one_way / data.extent[columns]
-        moves = _within(moves, one_way[_blocked(one_way, moves)])
-    moved = columns[(np.abs(moves) > 1e-7 * np.abs(moves).max(axis=0, initial=0.0)).any(axis=1)]
+        moves, one_way = _within(factor.null_space * extent[:, None], kept / extent), one_way / extent
+        moved = columns[_moved(_within(moves, one_way[_blocked(one_way, moves)]))]
     return moved[moved < data.p]
+
+
+def _moved(moves: Array) -> Array:
+    return np.flatnonzero((np.abs(moves) > 1e-7 * np.abs(moves).max(axis=0, initial=0.0)).any(axis=1))
 
 
 def _within(moves: Array, rows: Array) -> Array:

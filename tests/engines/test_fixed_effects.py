@@ -8,6 +8,7 @@ from scipy import sparse
 
 import cvxreg as cr
 from cvxreg import w
+from cvxreg.data import absorbed
 from tests.support.dummies import CONTROLS, least_squares, panel
 from tests.support.peers import by_clarabel
 
@@ -84,3 +85,20 @@ def test_within_says_why_it_declines():
     X, y, _ = panel()
     with pytest.raises(cr.ModelError, match="a few of the coefficients"):
         cr.Model(cr.squared() + cr.l1(w)).fit(sparse.csr_array(X), y, engine="within")
+
+
+@pytest.mark.parametrize("unused", [300, 40_000])
+@pytest.mark.parametrize("constraints", [[], [effects[:332].sum() == 0], [w[0] >= -50]], ids=["free", "sum", "bound"])
+def test_levels_that_no_row_has_get_zero(unused, constraints):
+    X, y, _ = panel(rows=4000)
+    fit = cr.Model(constraints=constraints).fit(sparse.hstack([X, sparse.csr_array((len(y), unused))]), y)
+    assert fit.objective == pytest.approx(least_squares(X, y)[1], rel=1e-10)
+    assert not fit.coef[X.shape[1] :].any()
+
+
+def test_without_room_for_the_factor_another_way_is_taken(monkeypatch):
+    monkeypatch.setattr(absorbed, "has_room", lambda numbers: False)
+    (X, y, _), model = panel(), MODELS["lasso"][1]
+    fit = model.fit(X := sparse.csr_array(X), y)
+    assert fit.engine != "within"
+    assert fit.objective == pytest.approx(by_clarabel(model, X, y), rel=1e-7)

@@ -195,3 +195,26 @@ def test_an_objective_of_zero_needs_no_multipliers():
         solution = Solution.at(problem, np.array([point]))
         solution.rows[:] = -1e-22
         assert certify(problem, solution, 1e-8).optimal(1e-8)[0] == optimal
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "strength", "drift"),
+    [("f4", 2.0**30, 0.1, 5.0), ("f4", 2.0**20, 1e-3, 0.1), ("f8", 2.0**30, 1e-6, 4.0)],
+)
+def test_a_huge_copied_column_does_not_hide_a_penalty(dtype, size, strength, drift):
+    """Weight that moves between the copies changes no fitted value, so the optimum pays no penalty."""
+    r = np.random.default_rng(0)
+    plain, y = r.normal(size=(200, 3)).astype(dtype), r.normal(size=200)
+    coef = np.linalg.lstsq(plain - plain.mean(axis=0, dtype="f8"), y, rcond=None)[0]
+    X = np.column_stack([plain[:, 0] * size, plain[:, 1:], plain[:, 0] * size])
+    model = cr.Model(cr.squared() + strength * cr.l1(w[0] - w[1]))
+    problem = bind(model, open_design(model, X, y, None))
+    first = coef[1] + drift
+    solution = Solution.at(problem, np.array([[first, *coef[1:], coef[0] / size - first, 0]]))
+    solution.terms[0][:] = strength
+    # The second column's own share of the force is balanced, so that only the copies are left with any.
+    solution.points[0, 1:3] += np.linalg.inv(np.cov(plain.T, bias=True))[1:, 1] * strength
+    solution.points[0, 3] += np.linalg.inv(np.cov(plain.T, bias=True))[0, 1] * strength / size
+    found = certify(problem, solution, 1e-8)
+    assert found.stationarity[0] <= 1e-4
+    assert not found.optimal(1e-8)[0]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from cvxreg.data.apart import columns_apart, could_be_apart, eliminated
+from cvxreg.data.apart import columns_apart, complement_of, could_be_apart, reaching_across
 from cvxreg.data.squares import shifted_cholesky, square
 from cvxreg.data.stack.envelope import Envelope
 from cvxreg.data.stack.rows import Solve, Stack, Weights
@@ -87,7 +87,8 @@ class ByAbsorbing:
     def factored(self, weights: Weights) -> Solve:
         apart, others, row_weights = self._apart, self._others, 1 / weights.softness
         lengths = np.sqrt(self._squares @ row_weights + weights.top[apart])
-        across, complement, diagonal = eliminated(self._absorbed, self._rest, row_weights, lengths)
+        across = reaching_across(self._absorbed, self._rest, row_weights, lengths)
+        complement, diagonal = complement_of(self._rest, row_weights, across)
         complement.flat[:: len(others) + 1] += weights.top[others]
         factor, turned = shifted_cholesky(complement, diagonal + weights.top[others]), across.T
 
