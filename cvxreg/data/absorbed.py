@@ -60,6 +60,7 @@ def absorbed_factor(block: Any, weights: Array, lean: Array, size: Array, ridge:
     apart = columns_apart(rows := block.tocsr(), counts)
     if not len(apart) or len(size) - len(apart) > _MOST_OTHERS:
         return None
+
     lengths = np.sqrt(weights @ block.power(2) + ridge)
     apart = apart[(size[apart] > 0) & (lengths[apart] > 0)]
     if centred := lean.any() and len(apart):  # the ones must stay basic, so the fullest of these joins the rest
@@ -69,9 +70,11 @@ def absorbed_factor(block: Any, weights: Array, lean: Array, size: Array, ridge:
         return None
     absorbed, rest = block[:, apart], rows[:, others]
     across, dead = reaching_across(absorbed, rest, weights, lengths[apart]), np.flatnonzero(size == 0)
+    # Columns that these explain by themselves will be dependent, which shows before any dense work is done.
     nested = np.count_nonzero(across.power(2).sum(axis=0) > (1 - 1e-9) * lengths[others] ** 2)
     if len(apart) * (nested + len(dead)) > _MOST_LINKS:
         return None
+
     complement, _ = complement_of(rest, weights, across)
     complement.flat[:: len(others) + 1] += ridge[others]
     scales = lengths[others]
@@ -84,13 +87,19 @@ def absorbed_factor(block: Any, weights: Array, lean: Array, size: Array, ridge:
     basic = np.append(apart, others[inner.basic])
     if (centred and len(others) - 1 not in inner.basic) or len(basic) * (len(size) - len(basic)) > _MOST_LINKS:
         return None
+    # A move in the complement's null space, with the absorbed coefficients and the intercept that cancel it.
     links = np.vstack([across @ inner.null_space / lengths[apart, None], inner.links])
     if centred:
         links[basic.argmax()] += lean[basic] @ links - lean[others[inner.dependent]]
     parts = basic, np.append(others[inner.dependent], dead), np.pad(links, ((0, 0), (0, len(dead)))), 1.0
     factor = AbsorbedFactor(inner.triangle, *parts, lengths[apart], across[:, inner.basic], lean[basic])
+    return replace(factor, rcond=min(inner.rcond, _rcond(factor, size)))
+
+
+def _rcond(factor: Factor, size: Array) -> float:
+    """From the norm of the inverse Gram matrix of the scaled basic columns, as LAPACK has it for a triangle."""
 
     def inverse(vector: Array) -> Array:
         return size * factor.solve((size * vector)[None])[0]
 
-    return replace(factor, rcond=min(inner.rcond, largest_row_sum(inverse, inverse, len(size)) ** -0.5))
+    return largest_row_sum(inverse, inverse, len(size)) ** -0.5
