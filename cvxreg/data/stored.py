@@ -24,6 +24,7 @@ from cvxreg.runtime.arrays import BLOCK, Array, places_in, submatrix, times
 from cvxreg.runtime.limits import require_memory
 from cvxreg.runtime.threads import shared_out, spans, summed, tasks_of
 
+_GRAM_IS_QUICK = 500  # columns, among which a search for dummies could cost as much as it saved
 _QR_IS_QUICK = 1e7  # rows × columns²
 
 
@@ -277,7 +278,9 @@ class Stored(Design):
 
     def _factor_of(self, columns: Array | None) -> Factor:
         noise = self.noise if columns is None else self.noise[columns]
-        if factor := self.quick_factor(columns) or (self._from_gram(columns) if len(noise) <= self.n else None):
+        if len(noise) > _GRAM_IS_QUICK and (factor := self.quick_factor(columns)):
+            return factor
+        if len(noise) <= self.n and (factor := self._from_gram(columns)):
             return factor
         require_memory(4 * min(self.n, len(noise)) * len(noise), "A factor of X", "Use fewer columns, or a penalty.")
         return Factor.of_rows(self.triangle(lambda rows: self.weighted(columns, rows), len(noise)), noise)

@@ -71,7 +71,7 @@ def solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     if not _is_large(data):
         run.clock.spend(data.m**2 * (10 + data.m / 60))
         return _by_factor(problem, _factor(problem, costs))
-    untried = data.sparse and not costs.ridge[0, : data.p].all()
+    untried = isinstance(data, Sparse) and not costs.ridge[0, : data.p].all()
     return (untried and _by_iteration(problem, run, _MOST_STEPS)) or _by_sparse_factor(problem, costs)
 
 

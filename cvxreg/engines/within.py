@@ -71,7 +71,8 @@ def _partialled(problem: Problem, named: Array, factor: Factor) -> tuple[Dense, 
 
 def _solve(others: Sequence[Engine], problem: Problem, start: Solution | None, run: Run) -> Solution:
     named = _named(problem)
-    design, units, base = _partialled(problem, named, problem.data.factor(np.flatnonzero(~named)))
+    factor = problem.data.quick_factor(free := np.flatnonzero(~named)) or problem.data.factor(free)
+    design, units, base = _partialled(problem, named, factor)
     few = problem.on_columns(named, design)
     able = [other for other in others if not other.declines(few)]
     engine = next((other for other in able if other.suits(few)), able[0])

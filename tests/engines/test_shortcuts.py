@@ -258,3 +258,10 @@ def test_a_lasso_on_full_sets_of_dummies_uses_independent_columns():
     fit = cr.Model(cr.squared() + 0.003 * cr.l1(w)).fit(X, y)
     assert (fit.coef.reshape(80, 4) == 0).any(axis=1).all()
     assert_allclose(fit.predict(X), sk.Lasso(0.003, tol=1e-12, max_iter=10**5).fit(X, y).predict(X), atol=1e-7)
+
+
+def test_a_smoothed_series_is_factored_without_iterating(monkeypatch):
+    monkeypatch.delattr("cvxreg.engines.smooth.conjugate_gradients")
+    y, steps = np.random.default_rng(0).normal(size=300), np.diff(np.eye(300), 2, axis=0)
+    fit = cr.Model(cr.squared() + 5 * cr.ridge(w.diff(2))).fit(None, y, engine="lapack")
+    assert fit.coef == pytest.approx(np.linalg.solve(np.eye(300) + 1500 * steps.T @ steps, y), abs=1e-10)
