@@ -33,9 +33,8 @@ def _named(problem: Problem) -> Array:
     named: Array = np.count_nonzero(np.isfinite(np.vstack(problem.box)), axis=0) > 0
     named[problem.rows.map.columns] = True
     for term in problem.terms:
-        named[term.map.columns[term.map.values != 0] if term.folded and term.budget is None else term.map.columns] = (
-            True
-        )
+        skips_zeros = term.folded and term.budget is None  # as with a penalty factor of 0
+        named[term.map.columns[term.map.values != 0] if skips_zeros else term.map.columns] = True
     return named
 
 
