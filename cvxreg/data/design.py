@@ -272,7 +272,7 @@ class Design(ABC):
     def matrix(self, rows: Array | slice = slice(None)) -> Any:
         """Rows of Z, written out. A sparse design stays sparse, and leaves `lean` still to subtract."""
 
-    def for_products(self, rows: Array | slice = slice(None)) -> Any:
+    def compact_matrix(self, rows: Array | slice = slice(None)) -> Any:
         """`matrix`, but as an array wherever it is small."""
         return self.matrix(rows)
 

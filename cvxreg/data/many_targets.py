@@ -9,19 +9,14 @@ import numpy as np
 
 from cvxreg.data.block import Block
 from cvxreg.data.design import Design, Sweep
+from cvxreg.data.kernels import _entry
 from cvxreg.runtime.arrays import BLOCK, Array, aligned_empty
-from cvxreg.runtime.jit import blas, kernel, prefetch, vector_kernel
+from cvxreg.runtime.jit import blas, prefetch, vector_kernel
 from cvxreg.runtime.threads import even_spans, summed
 
 _gemm = blas("dgemm")
 _PLAIN, _TURNED = map(np.uint8, b"NT")
 _TILE = 64, 128  # lines, and entries of each
-
-
-@kernel
-def _centred(line: Array, down: float, along: Array, out: Array) -> None:
-    for j in range(len(along)):
-        out[j] = (line[j] - down) - along[j]
 
 
 @vector_kernel
@@ -52,7 +47,9 @@ def sweep_tiles(
             for k in range(height):
                 for ahead in range(0, width, 8):
                     prefetch(memory, (i + k + 8) * lead + j + ahead)
-                _centred(memory[(i + k) * lead + j :], down[i + k], along[j : j + width], tile[k])
+                source, line, centre, centres = memory[(i + k) * lead + j :], tile[k], down[i + k], along[j:]
+                for e in range(width):
+                    line[e] = _entry(source, e, centre, centres)
             if depth:
                 factors = right[0, j:], len(along), left[i], depth
                 _gemm((_PLAIN, _PLAIN, width, height, depth, -1.0, *factors, 1.0, tile, most_entries))

@@ -131,10 +131,10 @@ class Sparse(Stored):
     def matrix(self, rows: Array | slice = slice(None)) -> Any:
         return self._by_row[rows]
 
-    def for_products(self, rows: Array | slice = slice(None)) -> Any:
+    def compact_matrix(self, rows: Array | slice = slice(None)) -> Any:
         if self.n * self.m >= SMALL_MATRIX:
             return self.matrix(rows)
-        values = self._values.toarray()[rows]
+        values = self._values.toarray()[rows]  # not by way of `by_column`, whose SciPy calls would be most of the time
         values[:, self._flat] = 0
         return np.column_stack([values, np.ones((len(values), self.m - self.p))])
 

@@ -127,7 +127,7 @@ def minimise(problem: Problem, loss: Loss, start: Solution | None, run: Run, eno
 
 def _solve(problem: Problem, start: Solution | None, run: Run) -> Solution:
     data = problem.data
-    if data.p >= data.n and data.in_memory and not (problem.terms or problem.constrained):
+    if data.p >= data.n and data.in_memory and problem.plain:
         # Wide least squares interpolates, as a rule, and then it minimises every loss.
         start = LAPACK.solve(problem.changed(data=data.with_loss(Loss())), None, run)
         if data.sweep(start.points).slope_size[0] <= 1e-11 * min(data.spread[0], 1e3 * problem.loss.high):

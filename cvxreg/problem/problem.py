@@ -139,6 +139,11 @@ class Problem:
     def constrained(self) -> bool:
         return bool(len(self.bounds) or len(self.rows) or self.budgets)
 
+    @property
+    def plain(self) -> bool:
+        """Whether it is the loss alone."""
+        return not (self.terms or self.constrained)
+
     @cached_property
     def has_custom(self) -> bool:
         return any(isinstance(term.atom, Custom) for term in self.terms)

@@ -88,7 +88,7 @@ class Prices:
 
         The columns' noise explains the loss's slope alone. A term's or a constraint's is real, however large they are.
         """
-        evidence, problem, links = self.evidence, self.evidence.problem, np.abs(factor.links)
+        evidence, links = self.evidence, np.abs(factor.links)
 
         def along(forces: Array) -> Array:
             return forces[:, factor.dependent] - forces[:, factor.basic] @ factor.links
@@ -98,7 +98,7 @@ class Prices:
 
         remains, rounding = along(leftover), at_most(4 * evidence.uncertainty(columns))
         noise = at_most(evidence.sweep.slope_size[:, None] * self.data.noise[columns])
-        if not (problem.terms or problem.constrained):
+        if evidence.problem.plain:
             return np.maximum(np.abs(remains) - rounding - noise, 0)
         of_loss = along(evidence.loss_gradient[:, columns])
         left = np.abs(remains - np.clip(remains, np.clip(of_loss, -noise, 0), np.clip(of_loss, 0, noise)))

@@ -100,8 +100,8 @@ def sparse_step(prices: Prices, columns: Array, rows: Any, own: Array) -> Step:
     allowed = 4 * evidence.uncertainty(columns)[0] + evidence.sweep.slope_size[0] * data.noise[columns]
     moved = float(np.sqrt(data.average(data.fitted(point) ** 2))[0])
     terms = abs(rows).T @ (abs(rows) @ np.abs(step)) + own**2 * np.abs(step)
-    forced = evidence.problem.terms or evidence.problem.constrained
-    if forced and not data.diagonal and np.abs(remains) @ np.abs(evidence.points[0, columns]) > evidence.negligible[0]:
+    forced = not (evidence.problem.plain or data.diagonal)
+    if forced and np.abs(remains) @ np.abs(evidence.points[0, columns]) > evidence.negligible[0]:
         allowed = 0 * allowed  # as in `Prices.unexplained`
     return Step(step, moved, 0.0, np.maximum(np.abs(remains) - allowed - ROUNDING * terms, 0))
 

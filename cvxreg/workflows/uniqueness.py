@@ -29,7 +29,7 @@ def ambiguous_columns(problem: Problem, solved: Solved) -> Array | None:
         if term.folded and term.atom.degree == 2:
             movable[term.map.columns[term.map.values != 0]] = False
     columns = np.flatnonzero(movable & (data.size == 0) if data.diagonal else movable)
-    plain = not (problem.terms or problem.constrained)
+    plain = problem.plain
     if plain and len(columns) > max(data.n, _MOST):
         return columns[columns < data.p]
     if len(columns) > _MOST and not (plain and (data.has_gram or data.quick_factor(columns))):

@@ -54,7 +54,7 @@ class _Lagrangian:
             loss = LossBlock(problem, factor.root, -factor.whiten(data.pull)[0], np.ones(len(factor.root)), 1.0, None)
         else:
             v = None if start.slopes is None else -data.weigh(start.slopes[0])
-            rows = data.for_products()
+            rows = data.compact_matrix()
             loss = LossBlock(problem, rows, -data.response[0], data.row_weights, self.scales.residual, v)
         self.loss, self.blocks = loss, list[Block]([loss])
         self.terms: dict[int, tuple[Block, slice]] = {}

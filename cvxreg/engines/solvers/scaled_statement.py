@@ -77,7 +77,7 @@ class ScaledStatement:
                 writer.add_squares(matrix / root, -target / root)
             return
         counted = np.flatnonzero(data.row_weights)
-        weights, rows, response = data.row_weights[counted], data.for_products(counted), data.response[0, counted]
+        weights, rows, response = data.row_weights[counted], data.compact_matrix(counted), data.response[0, counted]
         self._lean = data.lean
         if data.setup.centred and not data.sparse:  # a solver is far quicker if dummies keep their zeros
             shift = np.append(data.shift, 0.0)
